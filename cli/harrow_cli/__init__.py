@@ -1,0 +1,1 @@
+"""The `harrow` command, and the only place where the parts are wired together."""

@@ -1,0 +1,1 @@
+"""Kubernetes: resources in, status and Events out, and a Deployment of blades for each bucket."""

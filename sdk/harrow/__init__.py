@@ -1,0 +1,1 @@
+"""Harrow for pipeline code: resource models, frame lists and the client."""

@@ -1,0 +1,33 @@
+"""`$(FRAME)` and its kin."""
+
+import re
+from collections.abc import Iterable
+
+_PLACEHOLDER = re.compile(r"\$\((FRAME|FRAME_START|FRAME_END|FRAME_STEP|FRAMES)(?::([0-9]{1,2}))?\)")
+
+
+def placeholders_in(texts: Iterable[str]) -> set[str]:
+    return {found[1] for text in texts for found in _PLACEHOLDER.finditer(text)}
+
+
+def frame_variables(frames: range, chunked: bool) -> dict[str, str]:
+    """The value of each name for one task. FRAME is unset in a chunked step, where using it would skip frames."""
+    variables = {
+        "FRAME_START": str(frames[0]),
+        "FRAME_END": str(frames[-1]),
+        "FRAME_STEP": str(frames.step),
+        "FRAMES": ",".join(map(str, frames)),
+    }
+    if not chunked:
+        variables["FRAME"] = variables["FRAME_START"]
+    return variables
+
+
+def substitute(text: str, variables: dict[str, str]) -> str:
+    if "$(" not in text:
+        return text
+
+    def value(found: re.Match[str]) -> str:
+        return ",".join(number.zfill(int(found[2] or 0)) for number in variables[found[1]].split(","))
+
+    return _PLACEHOLDER.sub(value, text)

@@ -1,0 +1,162 @@
+"""What every kind of resource shares."""
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+from pydantic.alias_generators import to_camel
+
+from harrow.errors import Invalid
+from harrow.patterns import compile_pattern
+from harrow.quantities import memory_bytes, millicores
+from harrow.service import parse_service
+
+GROUP = "harrow.farm"
+VERSION = "v1alpha1"
+API_VERSION = f"{GROUP}/{VERSION}"
+
+NAME_PATTERN = r"^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$"
+MAX_REPORTED_ERRORS = 10
+
+
+class Model(BaseModel):
+    """camelCase in manifests and snake_case in Python. Unknown fields are refused."""
+
+    model_config = ConfigDict(
+        alias_generator=to_camel,
+        validate_by_name=True,
+        serialize_by_alias=True,
+        extra="forbid",
+        allow_inf_nan=False,
+        defer_build=True,
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _null_means_absent(cls, fields: Any) -> Any:
+        """As in Kubernetes."""
+        if isinstance(fields, dict) and None in fields.values():
+            return {name: value for name, value in fields.items() if value is not None}
+        return fields
+
+    @classmethod
+    def parse(cls, fields: Any) -> Self:
+        """Validate, with a message that names each faulty field."""
+        try:
+            return cls.model_validate(fields)
+        except ValidationError as error:
+            raise Invalid(describe_errors(error.errors())) from None
+
+    def as_written(self) -> dict[str, Any]:
+        """JSON data that holds only the fields that were given."""
+        return self.model_dump(mode="json", exclude_unset=True)
+
+
+def describe_errors(errors: Iterable[Mapping[str, Any]]) -> str:
+    lines = []
+    for error in list(errors)[:MAX_REPORTED_ERRORS]:
+        place = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in error["loc"]).lstrip(".")
+        cause = error["msg"].removeprefix("Value error, ")
+        if error["type"] == "extra_forbidden":
+            cause = "unknown field"
+        elif error["type"] == "string_pattern_mismatch" and error["ctx"]["pattern"] == NAME_PATTERN:
+            cause = f"{error['input']!r} is not a valid name: use lower-case letters, digits, '-' and '.'"
+        # A check on a whole object starts its message with the path of the field at fault.
+        lines.append(f"{place}{cause}".lstrip(".") if cause.startswith(".") else f"{place}: {cause}".lstrip(": "))
+    return "; ".join(lines)
+
+
+def merge_patch(target: Any, patch: Any) -> Any:
+    """RFC 7386: objects merge, null removes, and anything else replaces."""
+    if not isinstance(patch, dict):
+        return patch
+    merged = dict(target) if isinstance(target, dict) else {}
+    for name, value in patch.items():
+        if value is None:
+            merged.pop(name, None)
+        else:
+            merged[name] = merge_patch(merged.get(name), value)
+    return merged
+
+
+def checked_by(check: Callable[[str], object]) -> AfterValidator:
+    def validate(text: str) -> str:
+        check(text)
+        return text
+
+    return AfterValidator(validate)
+
+
+def _whole_number_as_text(value: Any) -> Any:
+    return str(value) if type(value) is int else value
+
+
+def _storable(text: str) -> None:
+    if "\0" in text:
+        raise Invalid("text may not hold a NUL character")
+    text.encode()  # refuses half a surrogate pair, which JSON can spell
+
+
+def _number_as_text(value: Any) -> Any:
+    return str(value) if type(value) in (int, float) else value
+
+
+Text = Annotated[str, BeforeValidator(_whole_number_as_text), checked_by(_storable)]
+Name = Annotated[str, Field(pattern=NAME_PATTERN, max_length=253)]
+Count = Annotated[int, Field(ge=0, le=2**31 - 1)]
+Seconds = Annotated[float, Field(ge=0, le=10**9)]
+Priority = Annotated[float, Field(ge=-(10**15), le=10**15)]
+Pattern = Annotated[str, Field(max_length=4096), checked_by(compile_pattern)]
+ServiceText = Annotated[Text, checked_by(parse_service)]
+_QUANTITY = Field(json_schema_extra={"x-kubernetes-int-or-string": True})
+Cpu = Annotated[str, BeforeValidator(_number_as_text), checked_by(millicores), _QUANTITY]
+Memory = Annotated[str, BeforeValidator(_number_as_text), checked_by(memory_bytes), _QUANTITY]
+
+
+class Resources(Model):
+    cpu: Cpu | None = Field(None, description="Cores, such as 4 or 500m.")
+    memory: Memory | None = Field(None, description="Memory, such as 512Mi or 16Gi.")
+    gpus: Count = Field(0, description="Whole GPUs.")
+
+
+class Metadata(Model):
+    name: Name | None = None
+    generate_name: Annotated[str, Field(pattern=r"^[a-z0-9][-a-z0-9.]*$", max_length=240)] | None = None
+    namespace: str | None = None
+    labels: dict[Text, Text] = Field(default_factory=dict)
+    annotations: dict[Text, Text] = Field(default_factory=dict)
+    uid: str | None = None
+    generation: int = 0
+    # Kubernetes adds these, so they come back when someone applies what `kubectl get` printed.
+    creation_timestamp: str | None = None
+    resource_version: str | None = None
+
+
+class Condition(Model):
+    type: str = Field(description="What the condition is about.")
+    status: Literal["True", "False"] = Field(description="Whether it holds.")
+    reason: str = Field(description="The cause, as one word for programs.")
+    message: str = Field("", description="The cause, for people.")
+    observed_generation: int | None = Field(None, description="The generation of the spec that it describes.")
+    last_transition_time: str | None = Field(None, description="When its status last changed.")
+
+
+class Status(Model):
+    observed_generation: int | None = Field(None, description="The generation of the spec that Harrow last read.")
+    conditions: list[Condition] = Field(default_factory=list, description="What holds now, and why.")
+
+
+class Resource(Model):
+    api_version: Literal["harrow.farm/v1alpha1"] = "harrow.farm/v1alpha1"
+    kind: str
+    metadata: Metadata = Field(default_factory=Metadata)
+    spec: Model
+
+    @property
+    def name(self) -> str:
+        return self.metadata.name or ""
+
+    def manifest(self) -> dict[str, Any]:
+        """What to apply: the fields that were given, without status."""
+        written = self.model_dump(mode="json", exclude_unset=True, include={"metadata", "spec"})
+        return {"apiVersion": API_VERSION, "kind": self.kind, "metadata": {}, "spec": {}} | written
