@@ -28,7 +28,6 @@ class Model(BaseModel):
         serialize_by_alias=True,
         extra="forbid",
         allow_inf_nan=False,
-        defer_build=True,
     )
 
     @model_validator(mode="before")
@@ -105,7 +104,7 @@ Text = Annotated[str, BeforeValidator(_whole_number_as_text), checked_by(_storab
 Name = Annotated[str, Field(pattern=NAME_PATTERN, max_length=253)]
 Count = Annotated[int, Field(ge=0, le=2**31 - 1)]
 Seconds = Annotated[float, Field(ge=0, le=10**9)]
-Priority = Annotated[float, Field(ge=-(10**15), le=10**15)]
+Priority = Annotated[float, Field(ge=-(10**9), le=10**9)]
 Pattern = Annotated[str, Field(max_length=4096), checked_by(compile_pattern)]
 ServiceText = Annotated[Text, checked_by(parse_service)]
 _QUANTITY = Field(json_schema_extra={"x-kubernetes-int-or-string": True})
