@@ -1,0 +1,224 @@
+"""What people ask of the farm, through whichever door. Each request is checked, recorded and made durable."""
+
+import json
+import secrets
+from collections.abc import Sequence
+from typing import Any
+
+from harrow import resources as kinds
+from harrow.errors import Conflict, Forbidden, Invalid, NotFound
+from harrow.resources import Resource, parse_resource
+from harrow.resources.branch import normalise_path
+from harrow.resources.common import merge_patch
+from harrow.resources.job import JobSpec
+from harrow_engine.engine import Engine
+from harrow_engine.farm import actions, jobs
+from harrow_engine.farm.actions import Action
+from harrow_engine.graph.nodes import Fragment
+from harrow_engine.identity import Principal
+from harrow_engine.intake import RESTORES_ANNOTATION, Intake
+from harrow_engine.policy import branch_name, subject
+from harrow_engine.specs import Specs
+from harrow_engine.state.job import Job
+from harrow_engine.state.limit import limit_name
+from harrow_engine.store import loading, queries
+
+
+class Desk:
+    def __init__(self, engine: Engine, intake: Intake, specs: Specs) -> None:
+        self.engine, self.farm, self.intake, self.specs = engine, engine.farm, intake, specs
+
+    # Jobs
+
+    def vet(self, job: kinds.Job, who: Principal) -> kinds.Job:
+        """The job as it would be submitted, with its owner filled in."""
+        if job.spec.owner not in (None, who.name) and not who.wrangles:
+            raise Forbidden(f"spec.owner: only a wrangler or an admin may submit for someone else; you are {who.name}")
+        self._check_names(job.spec, None)
+        manifest = _as_new(job)
+        manifest["spec"]["owner"] = job.spec.owner or who.name
+        return kinds.Job.parse(manifest)
+
+    async def submit(self, job: kinds.Job, who: Principal, script: Fragment | None = None) -> Job:
+        """A new job, under a suffixed name if its own is taken. With `script`, spec.spooled.graph is filled in here."""
+        if job.spec.spooled and script is None:
+            raise Invalid("spec.spooled: only Harrow sets this; submit the script itself")
+        self.engine.check_store()
+        job = self.vet(job, who)
+        if script is None:
+            return await self._create_job(job, who, "submit")
+        assert job.spec.spooled
+        job.spec.spooled.graph = await self.intake.store_script(script)
+        try:
+            return await self._create_job(job, who, "submit")
+        finally:
+            del self.intake.fresh_scripts[job.spec.spooled.graph]
+
+    async def restore(self, jid: int, who: Principal) -> Job:
+        """Bring a deleted job back, with its jid, its tasks and its logs."""
+        row = await self.engine.read(queries.job_row, jid)
+        if row is None or row.deleted is None:
+            raise NotFound(f"there is no deleted job {jid}")
+        if row.live:
+            raise Conflict(f"job {jid} is still stopping its tasks")
+        archived = loading.job_from(row)
+        self.check_may_change(archived, who)
+        job = kinds.Job.parse(_as_new(archived.resource))
+        job.metadata.annotations = job.metadata.annotations | {RESTORES_ANNOTATION: str(jid)}
+        return await self._create_job(job, who, "restore")
+
+    async def _create_job(self, job: kinds.Job, who: Principal, action: str) -> Job:
+        stem = (f"{job.name[:240].rstrip('.-')}-" if job.name else job.metadata.generate_name) or "job-"
+        while True:
+            if not job.name or job.name in self.farm.jobs_by_name:
+                job.metadata.name = stem + secrets.token_hex(3)
+            try:
+                created = await self._take(await self.specs.create(job), who, action)
+            except Conflict:
+                job.metadata.name = None
+            else:
+                assert created
+                return created
+
+    async def act(
+        self, job: Job, action: Action, who: Principal, tids: Sequence[int] | None = None, dependants: bool = False
+    ) -> int:
+        """Returns how many tasks it applied to. Killing a whole job also pauses it."""
+        self.check_may_change(job, who)
+        self.engine.check_store()
+        if action == "kill" and tids is None and job.ended is None:
+            await self.edit(job.resource, {"paused": True}, who)
+        count = actions.act(self.farm, await self.engine.open(job), action, who.name, tids, dependants)
+        await self.engine.commit()
+        return count
+
+    def check_may_change(self, job: Job, who: Principal) -> None:
+        if job.owner != who.name and not who.wrangles:
+            raise Forbidden(f"job {job.jid} is {job.owner}'s; only its owner, a wrangler or an admin may change it")
+
+    def _check_names(self, spec: JobSpec, old: JobSpec | None) -> None:
+        """Refuse what would only wait. What a job already named is let be, so that it can still be edited."""
+        policy = self.farm.policy
+        for field, known in ("tier", policy.tiers), ("pool", policy.pools):
+            if (name := getattr(spec, field)) not in known and name != getattr(old, field, None):
+                raise Invalid(f"spec.{field}: there is no {field} {name}; there are {', '.join(sorted(known)[:20])}")
+        if spec.spooled:
+            return
+        before = {name for _, name in _limits_named(old)} if old else set()
+        for field, name in _limits_named(spec):
+            if limit_name(name) not in policy.limits and name not in before:
+                raise Invalid(f"spec.{field}: there is no limit {name}; create the Limit first")
+        for other in spec.after_jobs:
+            if not self.farm.find_job(other) and not (old and other in old.after_jobs):
+                raise Invalid(f"spec.afterJobs: there is no job {other}")
+
+    # Any kind
+
+    def find(self, kind: str, name: str) -> Resource:
+        """A tier, pool, limit or branch, the last also by path. A built-in one has no UID."""
+        policy = self.farm.policy
+        key = normalise_path(name) if kind == "Branch" and name.startswith("/") else name
+        if resource := policy.resources[kind].get(name) or policy.resource(kind, key):
+            return resource
+        self.farm.index.refresh()
+        if kind == "Branch" and (
+            path := next((it for it in self.farm.index.tree.branches if name in (it, branch_name(it))), None)
+        ):
+            return parse_resource({"kind": kind, "metadata": {"name": branch_name(path)}, "spec": {"path": path}})
+        if name in policy.specs[kind]:
+            return parse_resource({"kind": kind, "metadata": {"name": name}})
+        raise NotFound(f"there is no {kind.lower()} {name}")
+
+    async def apply(self, resource: Resource, who: Principal) -> bool:
+        """Make a resource's spec exactly this. Returns whether it was created."""
+        if not resource.name:
+            raise Invalid("metadata.name: applying takes a name")
+        if (current := self.intake.current(resource.kind, resource.name)) is None:
+            if isinstance(resource, kinds.Job):
+                await self.submit(resource, who)
+            else:
+                await self._create_policy(resource, who)
+            return True
+        wanted = resource.spec.as_written()
+        if isinstance(current, kinds.Job) and current.spec.owner:
+            wanted.setdefault("owner", current.spec.owner)
+        metadata = {"labels": resource.metadata.labels, "annotations": resource.metadata.annotations}
+        await self.edit(current, _difference(current.spec.as_written(), wanted), who, metadata)
+        return False
+
+    async def edit(
+        self, current: Resource, patch: dict[str, Any], who: Principal, metadata: dict[str, Any] | None = None
+    ) -> None:
+        """Merge a patch into a spec. Editing a built-in creates its resource."""
+        changes = {"spec": patch, "metadata": {name: value for name, value in (metadata or {}).items() if value}}
+        if isinstance(current, kinds.Job):
+            self.check_may_change(self.farm.job_with_uid(current.metadata.uid), who)
+        wanted = parse_resource(merge_patch(current.manifest(), changes))
+        if isinstance(wanted, kinds.Job) and isinstance(current, kinds.Job):
+            jobs.check_edit(current.spec, wanted.spec)
+            self._check_names(wanted.spec, current.spec)
+        elif current.metadata.uid is None:
+            await self._create_policy(wanted, who)
+            return
+        else:
+            self.farm.policy.check(wanted)
+        # What validation made of the patch, such as a number for "5", is what Kubernetes needs.
+        changes["spec"] = _difference(current.spec.as_written(), wanted.spec.as_written())
+        if wanted.manifest() != current.manifest():
+            self.engine.check_store()
+            await self._take(
+                await self.specs.patch(current, changes),
+                who,
+                "edit",
+                json.dumps(changes["spec"], ensure_ascii=False)[:1000],
+            )
+
+    async def _create_policy(self, resource: Resource, who: Principal) -> None:
+        self.engine.check_store()
+        self.farm.policy.check(resource)
+        await self._take(await self.specs.create(parse_resource(_as_new(resource))), who, "create")
+
+    async def delete(self, current: Resource, who: Principal) -> None:
+        if current.metadata.uid is None:
+            raise Conflict(
+                f"{current.kind} {subject(current)} is built in, or comes from the settings or a branch below it"
+            )
+        job = self.farm.job_with_uid(current.metadata.uid) if current.kind == "Job" else None
+        if job:
+            self.check_may_change(job, who)
+        self.engine.check_store()
+        await self.specs.delete(current)
+        await self.intake.remove(current.kind, current.name, current.metadata.uid)
+        self.farm.record(job, who.name, "delete", "" if job else f"{current.kind} {subject(current)}")
+        await self.engine.commit()
+
+    async def _take(self, resource: Resource, who: Principal, action: str, detail: str = "") -> Job | None:
+        job = await self.intake.accept(resource)
+        self.farm.record(
+            job, who.name, action, detail if job else f"{resource.kind} {subject(resource)} {detail}".strip()
+        )
+        await self.engine.commit()
+        return job
+
+
+def _as_new(resource: Resource) -> dict[str, Any]:
+    """Without what belonged to an earlier life of the resource."""
+    past = dict.fromkeys(["uid", "generation", "resourceVersion", "creationTimestamp", "namespace"])
+    annotations = {"annotations": {RESTORES_ANNOTATION: None}} if resource.metadata.annotations else {}
+    manifest: dict[str, Any] = merge_patch(resource.manifest(), {"metadata": past | annotations})
+    return manifest
+
+
+def _limits_named(spec: JobSpec) -> list[tuple[str, str]]:
+    in_steps = [(f"steps[{number}].limits", name) for number, step in enumerate(spec.steps) for name in step.limits]
+    return [*(("limits", name) for name in spec.limits), *in_steps]
+
+
+def _difference(old: dict[str, Any], new: dict[str, Any]) -> dict[str, Any]:
+    """The merge patch that turns one into the other."""
+    patch: dict[str, Any] = dict.fromkeys(old.keys() - new.keys())
+    for name, value in new.items():
+        if value != old.get(name):
+            both_objects = isinstance(value, dict) and isinstance(old.get(name), dict)
+            patch[name] = _difference(old[name], value) if both_objects else value
+    return patch

@@ -1,0 +1,52 @@
+"""Tasks that are derived from a step. Nothing here is kept per task, so a step's size costs no time or memory."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+from harrow.frames import Chunks
+from harrow.resources.job import FrameWindow, Step
+
+
+@dataclass(eq=False, slots=True)
+class StepTasks:
+    number: int
+    name: str
+    tids: range
+    chunks: Chunks | None
+    unmet: int  # its tasks that are not done
+    needs: list[tuple["StepTasks", FrameWindow | None]] = field(default_factory=list)
+    dependants: list[tuple["StepTasks", FrameWindow | None]] = field(default_factory=list)
+
+    def frames(self, tid: int) -> range | None:
+        return None if self.chunks is None else self.chunks[tid - self.tids.start]
+
+    def near(self, frames: range | None, before: int, after: int) -> Iterator[range]:
+        """Its tasks that hold one of `frames`, or a frame at most so far before or after one."""
+        assert frames is not None and self.chunks is not None
+        gapless = frames.step <= before + after + 1
+        for low, high in [(frames[0], frames[-1])] if gapless else zip(frames, frames, strict=True):
+            for indexes in self.chunks.holding(low - before, high + after):
+                yield self.tids[indexes.start : indexes.stop]
+
+    def covers(self, other: "StepTasks") -> bool:
+        """Whether it certainly has every frame that `other` has."""
+        assert self.chunks is not None and other.chunks is not None
+        ours = self.chunks.runs[0]
+        return self.chunks.runs == other.chunks.runs or (
+            abs(ours.step) == 1 and all(run[0] in ours and run[-1] in ours for run in other.chunks.runs)
+        )
+
+
+def lay_out(steps: Sequence[Step]) -> list[StepTasks]:
+    named: dict[str, StepTasks] = {}
+    first = 1
+    for number, step in enumerate(steps):
+        chunks = step.chunks()
+        count = 1 if chunks is None else len(chunks)
+        named[step.name] = StepTasks(number, step.name, range(first, first + count), chunks, count)
+        first += count
+    for step in steps:
+        for need in step.needs:
+            named[step.name].needs.append((named[need.step], need.frames))
+            named[need.step].dependants.append((named[step.name], need.frames))
+    return list(named.values())

@@ -1,0 +1,177 @@
+"""One job's tasks: their states, one byte each, and what waits for what.
+
+Tasks 1 to n are derived from steps; any after those are listed nodes. Task 0 stands for the job's own closing commands.
+"""
+
+import re
+from array import array
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from enum import IntEnum
+
+from harrow.frames import describe_frames
+from harrow.resources.job import Step
+from harrow_engine.graph.nodes import Command, Fragment, Node, NodeOptions
+from harrow_engine.graph.steps import StepTasks, lay_out
+
+
+class State(IntEnum):
+    BLOCKED = 0
+    READY = 1
+    ACTIVE = 2
+    ERROR = 3
+    # From here on, a task no longer holds up those that need it.
+    DONE = 4
+    SKIPPED = 5
+    DETACHED = 6  # it was added by an attempt that has since been replaced
+
+    @property
+    def word(self) -> str:
+        return _WORDS[self]
+
+
+BLOCKED, READY, ACTIVE, ERROR, DONE, SKIPPED, DETACHED = STATES = tuple(State)
+_WORDS = [state.name.lower() for state in State]
+_RUNS = [re.compile(re.escape(bytes([state])) + b"+") for state in State]
+_UNMET = re.compile(b"[\x00-\x03]")
+
+
+class Tasks:
+    def __init__(self, steps: Sequence[Step]) -> None:
+        self.steps = lay_out(steps)
+        self._step_starts = [step.tids.start for step in self.steps]
+        self.first_node = self.steps[-1].tids.stop if self.steps else 1
+        self.states = bytearray(self.first_node)
+        self.states[0] = DETACHED
+        self.attempts = array("I", [0]) * self.first_node
+        self.counts = [self.first_node - 1, 0, 0, 0, 0, 0, 0]  # by state, without task 0
+        self.nodes: list[Node] = []
+        self.closing: tuple[Command, ...] = ()
+        self.last_cid = 0
+        self._fragment_starts: list[int] = []
+        self._fragment_options: list[list[NodeOptions]] = []
+        self._added_needs: defaultdict[int, list[int]] = defaultdict(list)
+        self._node_dependants: defaultdict[int, list[int]] = defaultdict(list)
+        self._node_unmet: list[int] = []
+
+    @property
+    def tids(self) -> range:
+        return range(1, len(self.states))
+
+    def add(self, fragment: Fragment, parent: int = 0) -> range:
+        """Append blocked tasks, whose needs are among themselves. `parent` then waits for the topmost ones."""
+        added = range(len(self.states), len(self.states) + len(fragment.nodes))
+        self.nodes += fragment.nodes
+        self.closing = self.closing or fragment.closing
+        self.states += bytes(len(added))
+        self.attempts += array("I", [0]) * len(added)
+        self.counts[BLOCKED] += len(added)
+        self._fragment_starts.append(added.start)
+        self._fragment_options.append(fragment.options)
+        self._node_unmet += [len(node[2]) for node in fragment.nodes]
+        last_cids = [node[3][-1][0] for node in fragment.nodes if node[3]]
+        self.last_cid = max([self.last_cid, *last_cids, *(command[0] for command in fragment.closing)])
+        for tid, node in zip(added, fragment.nodes, strict=True):
+            for need in node[2]:
+                self._node_dependants[need].append(tid)
+            if parent and node[1] not in added:
+                self._added_needs[parent].append(tid)
+                self._node_dependants[tid].append(parent)
+                self._node_unmet[parent - self.first_node] += 1
+        return added
+
+    def step(self, tid: int) -> StepTasks | None:
+        return self.steps[bisect_right(self._step_starts, tid) - 1] if 0 < tid < self.first_node else None
+
+    def node(self, tid: int) -> Node:
+        return self.nodes[tid - self.first_node] if tid else ("closing commands", 0, (), self.closing, None)
+
+    def options(self, tid: int) -> list[NodeOptions]:
+        """The list that a node's commands index."""
+        return self._fragment_options[bisect_right(self._fragment_starts, tid or self.first_node) - 1]
+
+    def title(self, tid: int) -> str:
+        if (step := self.step(tid)) is None:
+            return self.node(tid)[0]
+        frames = step.frames(tid)
+        return step.name if frames is None else f"{step.name} {describe_frames(frames)}"
+
+    def is_group(self, tid: int) -> bool:
+        """Whether it has no commands, and is therefore done exactly when its needs are."""
+        return tid >= self.first_node and not self.node(tid)[3]
+
+    def runs(self, state: State, tids: range) -> list[range]:
+        """The stretches of `tids` that are in `state`."""
+        return [range(*run.span()) for run in _RUNS[state].finditer(self.states, tids.start, tids.stop)]
+
+    def each(self, state: State, tids: range) -> Iterator[int]:
+        for run in _RUNS[state].finditer(self.states, tids.start, tids.stop):
+            yield from range(*run.span())
+
+    def set(self, tid: int, state: State, count: int = 1) -> None:
+        """Change a task, or `count` neighbours that share a step and a state."""
+        old = self.states[tid]
+        if count == 1:
+            self.states[tid] = state
+        else:
+            self.states[tid : tid + count] = bytes([state]) * count
+        if not tid:
+            return
+        self.counts[old] -= count
+        self.counts[state] += count
+        if change := (old >= DONE) - (state >= DONE):
+            if step := self.step(tid):
+                step.unmet += change * count
+            for dependant in self._node_dependants.get(tid, ()):
+                self._node_unmet[dependant - self.first_node] += change
+
+    def needs(self, tid: int) -> Iterator[range]:
+        if (step := self.step(tid)) is None:
+            yield from (range(need, need + 1) for need in (*self.node(tid)[2], *self._added_needs.get(tid, ())))
+            return
+        for upstream, window in step.needs:
+            yield from upstream.near(step.frames(tid), window.before, window.after) if window else [upstream.tids]
+
+    def needs_met(self, tid: int) -> bool:
+        if (step := self.step(tid)) is None:
+            return not tid or not self._node_unmet[tid - self.first_node]
+        return all(
+            not upstream.unmet
+            or (
+                window is not None
+                and not any(
+                    _UNMET.search(self.states, tids.start, tids.stop)
+                    for tids in upstream.near(step.frames(tid), window.before, window.after)
+                )
+            )
+            for upstream, window in step.needs
+        )
+
+    def dependants(self, tid: int, whole_steps: bool = True) -> list[range]:
+        """The tasks that need this one; without `whole_steps`, not those that need all of its step."""
+        if (step := self.step(tid)) is None:
+            return [range(dependant, dependant + 1) for dependant in self._node_dependants.get(tid, ())]
+        found: list[range] = []
+        for downstream, window in step.dependants:
+            if window:
+                found += downstream.near(step.frames(tid), window.after, window.before)
+            elif whole_steps:
+                found.append(downstream.tids)
+        return found
+
+    def unblocked(self, tids: range) -> Iterator[range]:
+        """The blocked tasks among `tids`, which are nodes or of one step, whose needs are met."""
+        step = self.step(tids.start)
+        pending = [(upstream, window) for upstream, window in step.needs if upstream.unmet] if step else []
+        if step and not pending:
+            yield from self.runs(BLOCKED, tids)
+        elif not step or not any(
+            window is None or (upstream.unmet == len(upstream.tids) and upstream.covers(step))
+            for upstream, window in pending
+        ):
+            yield from (range(tid, tid + 1) for tid in tids if self.states[tid] == BLOCKED and self.needs_met(tid))
+
+    def stretches(self) -> list[range]:
+        """All tids, cut so that each stretch is one step, or the nodes."""
+        return [*(step.tids for step in self.steps), range(self.first_node, len(self.states))]

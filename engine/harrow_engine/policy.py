@@ -1,0 +1,113 @@
+"""The tiers, pools, branches and limits in force. Field by field, a resource beats settings, which beat a built-in."""
+
+import hashlib
+import re
+from typing import Any
+
+from harrow.errors import Invalid
+from harrow.resources import Branch, Resource
+from harrow.resources.branch import BranchSpec, normalise_path
+from harrow.resources.common import GROUP, Model, merge_patch
+from harrow.resources.limit import LimitSpec
+from harrow.resources.pool import PoolSpec
+from harrow.resources.tier import TierSpec
+from harrow_engine.settings import Settings
+
+AUTOMATIC_LABEL = f"{GROUP}/automatic"
+
+_SPECS: dict[str, type[Model]] = {"Tier": TierSpec, "Pool": PoolSpec, "Branch": BranchSpec, "Limit": LimitSpec}
+POLICY_KINDS = tuple(_SPECS)
+_BUILT_IN: dict[str, dict[str, dict[str, Any]]] = {
+    "Tier": {
+        "admin": {"priority": 111},
+        "rush": {"priority": 99},
+        "default": {"priority": 50},
+        "batch": {"priority": 10},
+    },
+    "Pool": {"default": {}},
+    "Branch": {"/": {"path": "/", "createChildren": True, "solveJobs": True}},
+    "Limit": {},
+}
+
+
+def subject(resource: Resource) -> str:
+    """What a resource describes: a branch goes by its path, and the others by name."""
+    return resource.spec.path if isinstance(resource, Branch) else resource.name
+
+
+def is_automatic(resource: Resource) -> bool:
+    return resource.metadata.labels.get(AUTOMATIC_LABEL) == "true"
+
+
+def branch_name(path: str) -> str:
+    """A valid and unique resource name for a branch that nobody named."""
+    if path == "/":
+        return "root"
+    readable = re.sub(r"[^a-z0-9]+", "-", path.lower())[:40].strip("-") or "branch"
+    return f"{readable}-{hashlib.sha256(path.encode()).hexdigest()[:8]}"
+
+
+class Policy:
+    def __init__(self, settings: Settings) -> None:
+        self.resources: dict[str, dict[str, Resource]] = {kind: {} for kind in _SPECS}  # by name
+        self._claims: dict[tuple[str, str], dict[str, Resource]] = {}  # by kind and subject, then by name
+        self.configure(settings)
+
+    def configure(self, settings: Settings) -> None:
+        """Nothing changes if the settings clash with a resource."""
+        configured: dict[str, dict[str, dict[str, Any]]] = {
+            "Tier": {name: spec.as_written() for name, spec in settings.tiers.items()},
+            "Pool": {name: spec.as_written() for name, spec in settings.pools.items()},
+            "Branch": {normalise_path(path): spec.as_written() for path, spec in settings.branches.items()},
+            "Limit": {name: spec.as_written() for name, spec in settings.limits.items()},
+        }
+        base = merge_patch(_BUILT_IN, configured)
+        subjects = [(kind, name) for kind in base for name in base[kind]] + list(self._claims)
+        specs: dict[str, dict[str, Any]] = {kind: {} for kind in _SPECS}
+        for kind, name in subjects:
+            specs[kind][name] = _layered(kind, name, base[kind].get(name), self.resource(kind, name))
+        self.settings, self._base, self.specs = settings, base, specs
+        self.tiers: dict[str, TierSpec] = specs["Tier"]
+        self.pools: dict[str, PoolSpec] = specs["Pool"]
+        self.branches: dict[str, BranchSpec] = specs["Branch"]
+        self.limits: dict[str, LimitSpec] = specs["Limit"]
+
+    def resource(self, kind: str, name: str) -> Resource | None:
+        """The resource in force for a subject. Of several Branches for one path, a declared one wins."""
+        claims = self._claims.get((kind, name), {}).values()
+        return min(claims, key=lambda claim: (is_automatic(claim), claim.name), default=None)
+
+    def check(self, resource: Resource) -> None:
+        _layered(resource.kind, subject(resource), self._base[resource.kind].get(subject(resource)), resource)
+
+    def put(self, resource: Resource) -> None:
+        self.check(resource)
+        self.remove(resource.kind, resource.name)
+        self.resources[resource.kind][resource.name] = resource
+        self._claims.setdefault((resource.kind, subject(resource)), {})[resource.name] = resource
+        self._update(resource.kind, subject(resource))
+
+    def remove(self, kind: str, name: str) -> None:
+        if resource := self.resources[kind].pop(name, None):
+            claims = self._claims[kind, subject(resource)]
+            del claims[name]
+            if not claims:
+                del self._claims[kind, subject(resource)]
+            self._update(kind, subject(resource))
+
+    def _update(self, kind: str, name: str) -> None:
+        base, resource = self._base[kind].get(name), self.resource(kind, name)
+        if base is None and resource is None:
+            del self.specs[kind][name]
+        else:
+            self.specs[kind][name] = _layered(kind, name, base, resource)
+
+
+def _layered(kind: str, name: str, base: dict[str, Any] | None, resource: Resource | None) -> Model:
+    written = resource.spec.as_written() if resource else {}
+    # An automatic branch holds only what it copied from its parent, so it yields to settings too.
+    layers = (written, base or {}) if resource and is_automatic(resource) else (base or {}, written)
+    try:
+        return _SPECS[kind].parse(merge_patch(*layers))
+    except Invalid as error:
+        raise Invalid(f"{kind} {name}, together with the farm's settings for it: spec.{error}") from None

@@ -1,0 +1,241 @@
+"""The scheduler's picture of the farm, kept current by events: ready work on one side, blades on the other."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+from harrow.resources.branch import normalise_path
+from harrow_engine.policy import Policy, is_automatic
+from harrow_engine.scheduler import rules
+from harrow_engine.scheduler.cohorts import Cohort, CohortKey, Lane
+from harrow_engine.scheduler.profiles import Profile, Traits, is_pattern, matches, names_of
+from harrow_engine.scheduler.tree import Tree
+from harrow_engine.state.blade import Blade
+from harrow_engine.state.branch import Branch, paths_down_to
+from harrow_engine.state.job import Attempt, Job
+from harrow_engine.state.limit import Limit
+from harrow_engine.timers import Timers
+
+
+class Index:
+    def __init__(self, policy: Policy, timers: Timers) -> None:
+        self.policy, self.timers = policy, timers
+        self.tree = Tree(policy, timers)
+        self.jobs: dict[Job, None] = {}
+        self.cohorts: dict[CohortKey, Cohort] = {}
+        self.profiles: dict[Traits, Profile] = {}
+        self.limits: dict[str, Limit] = {}
+        self.freed: dict[Blade, None] = {}  # blades that may be able to start something
+        self.stale = False  # the policy has changed
+        self._choosy: dict[Cohort, None] = {}  # cohorts whose answer depends on other blades, or on metrics
+        self._limited: defaultdict[Limit, dict[Cohort, None]] = defaultdict(dict)
+        self._keys: set[str] = set()
+        self._patterns: set[str] = set()
+        self._blades_named: defaultdict[str, dict[Blade, None]] = defaultdict(dict)
+
+    @property
+    def running(self) -> int:
+        return self.tree.root.running_tasks
+
+    def refresh(self) -> None:
+        """File everything anew after a change of policy. It is put off, so that a burst of changes costs one pass."""
+        if not self.stale:
+            return
+        self.stale = False
+        jobs, blades = list(self.jobs), [blade for profile in self.profiles.values() for blade in profile.blades]
+        for job in jobs:
+            self.remove_job(job)
+        for blade in blades:
+            self.remove_blade(blade)
+        self._keys.clear()
+        self._patterns.clear()
+        self.tree.follow_policy()
+        for limit in self.limits.values():
+            limit.spec = self.policy.limits.get(limit.name)
+        for blade in blades:
+            self.add_blade(blade)
+        for job in jobs:
+            self.add_job(job)
+
+    def limit(self, name: str) -> Limit:
+        return self.limits.get(name) or self.limits.setdefault(name, Limit(name, self.policy.limits.get(name)))
+
+    def reopen(self, limit: Limit) -> None:
+        self.tree.opened.update(self._limited.get(limit, {}))
+
+    # Jobs
+
+    def add_job(self, job: Job) -> None:
+        self.jobs[job] = None
+        branch = self._branch_for(job)
+        job.memo.branch = branch.path
+        self.tree.enter(job, branch)
+        for lane in job.lanes.values():
+            self._file(lane)
+
+    def remove_job(self, job: Job) -> None:
+        for lane in job.lanes.values():
+            self._unfile(lane)
+        self.tree.leave(job)
+        del self.jobs[job]
+
+    def _branch_for(self, job: Job) -> Branch:
+        """Where it landed, or the nearest ancestor left; but a Branch declared later on its path claims it."""
+        branch, landed = self.tree.root, paths_down_to(job.memo.branch)
+        for path in paths_down_to(normalise_path(job.spec.branch)):
+            if path not in self.tree.branches:
+                break
+            resource = self.policy.resource("Branch", path)
+            if path in landed or not (resource and is_automatic(resource)):
+                branch = self.tree.branches[path]
+        return branch
+
+    def add_ready(self, job: Job, tid: int, count: int) -> None:
+        requirement = job.requirement(tid)
+        if (lane := job.lanes.get(requirement)) is None:
+            lane = job.lanes[requirement] = Lane(job, requirement)
+            self._file(lane)
+        elif lane.cohort.need != (1, 0, 0, 0):
+            self.tree.opened[lane.cohort] = None  # one more blade may now be held for it
+        lane.add(tid, count)
+
+    def remove_ready(self, job: Job, tid: int, count: int) -> None:
+        lane = job.lanes[job.requirement(tid)]
+        lane.count -= count
+        if not lane.count:
+            self._unfile(job.lanes.pop(lane.requirement))
+
+    def clear_ready(self, job: Job) -> None:
+        while job.lanes:
+            lane = job.lanes.popitem()[1]
+            lane.count = 0
+            self._unfile(lane)
+
+    def _file(self, lane: Lane) -> None:
+        job, requirement = lane.job, lane.requirement
+        limits = [self.limit(name) for name in (*requirement.limits, *requirement.optional_limits)]
+        owner = job.owner if any(limit.spec and limit.spec.max_per_owner is not None for limit in limits) else ""
+        key = CohortKey(job.spec.tier, job.spec.pool, job.spec.pool_exclusive, requirement, owner)
+        lane.cohort = self.cohorts.get(key) or self._add_cohort(Cohort(key, limits))
+        lane.cohort.lanes[lane] = None
+        if lane.cohort.profiles:  # work that no blade can run stays out of the tree, where it would cost time
+            self.tree.show(lane)
+
+    def _unfile(self, lane: Lane) -> None:
+        cohort = lane.cohort
+        if cohort.profiles:
+            self.tree.hide(lane)
+        del cohort.lanes[lane]
+        if not cohort.lanes:
+            del self.cohorts[cohort.key]
+            self._choosy.pop(cohort, None)
+            for limit in cohort.limits:
+                del self._limited[limit][cohort]
+            for profile in cohort.profiles:
+                profile.remove_cohort(cohort)
+
+    def _add_cohort(self, cohort: Cohort) -> Cohort:
+        for atom in cohort.service.atoms - self._keys - self._patterns:
+            self._learn(atom)
+        self.cohorts[cohort.key] = cohort
+        requirement = cohort.key.requirement
+        if requirement.avoided_hosts or requirement.preferred_blade or cohort.service.uses_metrics:
+            self._choosy[cohort] = None
+        for limit in cohort.limits:
+            self._limited[limit][cohort] = None
+        for profile in self.profiles.values():
+            self._match(profile, cohort)
+        return cohort
+
+    def _learn(self, atom: str) -> None:
+        """Blades whose own names satisfy a new key or pattern now differ from their peers."""
+        (self._patterns if is_pattern(atom) else self._keys).add(atom)
+        names = [name for name in self._blades_named if matches(atom, [name])] if is_pattern(atom) else [atom]
+        for blade in {blade: None for name in names for blade in self._blades_named.get(name, ())}:
+            self.remove_blade(blade)
+            self.add_blade(blade)
+
+    def _match(self, profile: Profile, cohort: Cohort) -> None:
+        if rules.traits_obstacle(self.policy, profile.traits, cohort):
+            return
+        tier, first = self.policy.tiers.get(cohort.key.tier), not cohort.profiles
+        rank = cohort.profiles[profile] = rules.pool_rank(profile.traits, cohort.key.pool)
+        profile.add_cohort((-tier.priority if tier else 0, rank, cohort.key.tier), cohort)
+        for lane in cohort.lanes if first else ():
+            self.tree.show(lane)
+
+    # Blades
+
+    def add_blade(self, blade: Blade) -> None:
+        names = names_of(blade)
+        for name in names:
+            self._blades_named[name][blade] = None
+        named = [*(self._keys & names), *(pattern for pattern in self._patterns if matches(pattern, names))]
+        pool = self.policy.pools.get(blade.facts.pool)
+        traits = Traits.of(blade, pool.blades if pool else None, named)
+        if traits not in self.profiles:
+            self.profiles[traits] = Profile(traits)
+            for cohort in self.cohorts.values():
+                self._match(self.profiles[traits], cohort)
+        blade.profile = self.profiles[traits]
+        blade.profile.blades[blade] = None
+        self.reconsider([blade])
+
+    def remove_blade(self, blade: Blade) -> None:
+        profile, blade.profile = blade.profile, None
+        assert profile
+        for name in names_of(blade):
+            del self._blades_named[name][blade]
+            if not self._blades_named[name]:
+                del self._blades_named[name]
+        profile.list_blade(blade, available=False)
+        del profile.blades[blade]
+        self.tree.opened.update(self._choosy)
+        if profile.blades:
+            return
+        del self.profiles[profile.traits]
+        for cohort in (cohort for cohorts in profile.bands.values() for cohort in cohorts):
+            del cohort.profiles[profile]
+            for lane in () if cohort.profiles else cohort.lanes:
+                self.tree.hide(lane)
+
+    def blades_on(self, hosts: Iterable[str]) -> list[Blade]:
+        return [blade for host in hosts for blade in self._blades_named.get(host.casefold(), ())]
+
+    def relist(self, blade: Blade) -> None:
+        if blade.profile:
+            blade.profile.list_blade(blade, available=not rules.blade_obstacle(blade))
+
+    def reconsider(self, blades: Iterable[Blade]) -> None:
+        """Something about these blades has changed, for better or worse."""
+        for blade in blades:
+            self.relist(blade)
+            self.freed[blade] = None
+        self.tree.opened.update(self._choosy)
+
+    def measured(self, blade: Blade) -> None:
+        if any(cohort.service.uses_metrics for cohort in self._choosy):
+            self.reconsider([blade])
+
+    # Attempts
+
+    def occupy(self, attempt: Attempt, served: bool) -> None:
+        self._count(attempt, +1, served)
+
+    def vacate(self, attempt: Attempt) -> None:
+        if rules.farm_obstacle(self.policy, self.running):
+            self.tree.opened.update(dict.fromkeys(self.tree.root.waiting))
+        self._count(attempt, -1, served=False)
+        # Caps per host make room for the blade's neighbours too.
+        by_host = any(branch.spec.max_running_tasks_per_host for branch in rules.branches_of(attempt.job))
+        self.freed.update(attempt.blade.host.blades if by_host else {attempt.blade: None})
+        for name in attempt.limits:
+            if (limit := self.limits[name]).spec:
+                self.reopen(limit)
+
+    def _count(self, attempt: Attempt, change: int, served: bool) -> None:
+        job, blade = attempt.job, attempt.blade
+        blade.free = blade.free.less(attempt.taken, change)
+        self.relist(blade)
+        for name in attempt.limits:
+            self.limit(name).count(job.owner, job.jid, blade.host.name, change)
+        self.tree.count(attempt, change, served)

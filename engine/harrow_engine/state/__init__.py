@@ -1,0 +1,1 @@
+"""The things that a farm is made of. `scheduler` reads them and `farm` changes them."""

@@ -1,0 +1,201 @@
+"""Jobs, and the attempts at their tasks."""
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from harrow import resources
+from harrow.placeholders import frame_variables, substitute
+from harrow.resources.job import Execution, JobSpec, Phase
+from harrow.service import all_of
+from harrow_engine.graph.nodes import NodeOptions
+from harrow_engine.graph.tasks import State, Tasks
+from harrow_engine.state.blade import Blade
+from harrow_engine.state.branch import Queue
+from harrow_engine.state.capacity import Capacity, Requirement
+from harrow_engine.state.contender import Contender
+from harrow_engine.state.limit import limit_name
+
+if TYPE_CHECKING:
+    from harrow_engine.scheduler.cohorts import Lane
+
+Key = tuple[str, int, int]  # the job's UID, the tid, and the attempt
+
+UNKNOWN_OWNER = "nobody"
+_CLOSING = {"done": ("always", "done", "cleanup"), "error": ("always", "error"), "deleted": ("cleanup",)}
+
+
+class Command(NamedTuple):
+    cid: int
+    argv: tuple[str, ...] | list[str]
+    options: Execution
+
+
+@dataclass(slots=True)
+class History:
+    """What an unfinished task carries from one attempt to the next. Most tasks never have one."""
+
+    command: int = 0  # how many of its commands have succeeded
+    retries: int = 0
+    losses: int = 0
+    resumes: int = 0
+    failed_hosts: list[str] = field(default_factory=list)
+    avoid_until: float = 0
+    not_before: float = 0
+    memory: int = 0  # the request, once raised by an out-of-memory kill
+    blade: str = ""  # where it should run next
+
+
+@dataclass(slots=True)
+class Memo:
+    """What a job has to remember besides its spec and its tasks."""
+
+    branch: str = ""  # where it landed
+    awaited: list[str] = field(default_factory=list)  # those of afterJobs that have not succeeded yet
+    closing_for: str = ""  # the ending for which task 0 runs: done, error or deleted
+    marks: dict[str, str] = field(default_factory=dict)  # blade names; see NodeOptions
+    edits: dict[str, dict[str, Any]] = field(default_factory=dict)  # to listed commands, by cid
+    store_lost: str = ""  # the phase that Kubernetes showed when the store turned out not to know the job
+
+
+class Expansion(NamedTuple):
+    """Tasks that an attempt added."""
+
+    tid: int
+    attempt: int
+    part: int
+    added: range
+
+
+class Job(Contender):
+    parent: Queue | None
+    tasks: Tasks  # a job that has ended gives this up after a while: see `loaded`
+
+    def __init__(self, jid: int, resource: resources.Job, submitted: float) -> None:
+        super().__init__(None)
+        self.jid = jid
+        self.submitted = submitted
+        self.started: float | None = None
+        self.ended: float | None = None
+        self.deleted: float | None = None
+        self.failed = False
+        self.memo = Memo()
+        self.counts = [0] * len(State)
+        self.histories: dict[int, History] = {}
+        self.delayed: set[int] = set()
+        self.attempts: dict[int, Attempt] = {}  # those that run, by tid
+        self.expansions: list[Expansion] = []
+        self.lanes: dict[Requirement, Lane] = {}
+        self.last_opened = 0.0
+        self._edited_options: dict[int, tuple[dict[str, Any], NodeOptions]] = {}
+        self.describe(resource)
+
+    def describe(self, resource: resources.Job) -> None:
+        self.resource = resource
+        self.spec: JobSpec = resource.spec
+        self.name = resource.name
+        self.uid = resource.metadata.uid or ""
+        self.owner = resource.spec.owner or UNKNOWN_OWNER
+        self._requirements: dict[int, tuple[Execution, Requirement]] = {}
+
+    @property
+    def loaded(self) -> bool:
+        return hasattr(self, "tasks")
+
+    @property
+    def phase(self) -> Phase:
+        if self.ended is not None:
+            return "Failed" if self.failed else "Succeeded"
+        return "Paused" if self.spec.paused else "Pending" if self.started is None else "Running"
+
+    def history(self, tid: int) -> History:
+        """Change it only while the task is not ready, since a ready task is filed under its requirement."""
+        return self.histories.get(tid) or self.histories.setdefault(tid, History())
+
+    def commands(self, tid: int) -> list[Command]:
+        if step := self.tasks.step(tid):
+            spec = self.spec.steps[step.number]
+            return [Command(tid, spec.command, spec)]
+        options = self.tasks.options(tid) if self.tasks.node(tid)[3] else []
+        return [self._edited(cid, argv, options[index]) for cid, argv, index in self.tasks.node(tid)[3]]
+
+    def _edited(self, cid: int, argv: tuple[str, ...], options: NodeOptions) -> Command:
+        if self.memo.edits and (edit := self.memo.edits.get(str(cid))):
+            if self._edited_options.get(cid, (None,))[0] is not edit:
+                self._edited_options[cid] = edit, NodeOptions.parse(edit["options"])
+            return Command(cid, edit["argv"], self._edited_options[cid][1])
+        return Command(cid, argv, options)
+
+    def next_command(self, tid: int) -> Command | None:
+        commands = self.commands(tid)
+        if not tid:
+            wanted = _CLOSING.get(self.memo.closing_for, ())
+            commands = [command for command in commands if getattr(command.options, "when", "") in wanted]
+        done = self.histories[tid].command if tid in self.histories else 0
+        return commands[done] if done < len(commands) else None
+
+    def follow_mark(self, tid: int) -> None:
+        command = self.next_command(tid)
+        if command and (blade := self.memo.marks.get(getattr(command.options, "follows", ""))):
+            self.history(tid).blade = self.history(tid).blade or blade
+
+    def requirement(self, tid: int) -> Requirement:
+        command = self.next_command(tid)
+        assert command
+        # The options are kept beside the result, so that their id cannot pass to another object.
+        known = self._requirements.get(id(command.options))
+        if not known:
+            known = self._requirements[id(command.options)] = command.options, self.requirement_of(command.options)
+        if not (history := self.histories.get(tid)):
+            return known[1]
+        capacity = known[1].capacity
+        return known[1]._replace(
+            capacity=capacity._replace(memory=max(capacity.memory, history.memory)),
+            avoided_hosts=tuple(sorted(history.failed_hosts)) if history.avoid_until else (),
+            preferred_blade=history.blade,
+        )
+
+    def requirement_of(self, options: Execution) -> Requirement:
+        limits, optional = {limit_name(tag) for tag in (*self.spec.limits, *options.limits)}, set()
+        if isinstance(options, NodeOptions):
+            limits, optional = set(), limits | set(map(limit_name, options.optional_limits))
+        return Requirement(
+            Capacity.of(options.slots, options.resources),
+            all_of(self.spec.service, options.service),
+            tuple(sorted(limits)),
+            tuple(sorted(optional)),
+        )
+
+    def launch(self, tid: int, command: Command) -> tuple[list[str], dict[str, str]]:
+        """The argv and the environment, with the task's frames filled in."""
+        step = self.tasks.step(tid)
+        if step is None or (frames := step.frames(tid)) is None:
+            return list(command.argv), self.spec.env | command.options.env
+        variables = frame_variables(frames, chunked=self.spec.steps[step.number].chunk > 1)
+        env = {name: substitute(value, variables) for name, value in command.options.env.items()}
+        return [substitute(word, variables) for word in command.argv], self.spec.env | env | variables
+
+
+@dataclass(eq=False, slots=True)
+class Attempt:
+    job: Job
+    tid: int
+    number: int
+    command: Command
+    blade: Blade
+    taken: Capacity
+    limits: tuple[str, ...]
+    started: float
+    progress: int = 0
+    stopping: State | None = None  # where the task goes once the blade has stopped it
+    fault: tuple[int, str] | None = None  # a failure that the blade cannot know of
+    ended: float | None = None
+    outcome: str = ""
+    reason: str = ""
+    code: int | None = None
+    cpu_seconds: float | None = None
+    peak_memory: int | None = None
+    output_size: int | None = None
+
+    @property
+    def key(self) -> Key:
+        return self.job.uid, self.tid, self.number
