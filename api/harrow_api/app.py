@@ -1,0 +1,45 @@
+"""The HTTP application."""
+
+from importlib.metadata import version
+from typing import Any
+
+from fastapi import FastAPI, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse
+from starlette.requests import HTTPConnection
+
+from harrow.errors import HarrowError, Invalid
+from harrow.resources.common import describe_errors
+from harrow_api import logs, probes
+from harrow_api.access import USERS
+from harrow_api.blades import socket
+from harrow_api.guards import Guards
+from harrow_api.native import blades, jobs, policy, tasks, tokens
+from harrow_api.services import Services
+
+
+def create_app(services: Services) -> FastAPI:
+    app = FastAPI(title="Harrow", version=version("harrow-farm"), openapi_url=None, redirect_slashes=False)
+    app.state.services = services
+    app.add_exception_handler(HarrowError, _refuse)
+    app.add_exception_handler(RequestValidationError, _refuse)
+    app.add_middleware(Guards, farm=services.farm)
+    for router in jobs.router, tasks.router, blades.router, tokens.router, policy.router:
+        app.include_router(router, prefix="/api/v1")
+    for router in socket.router, logs.router, probes.router:
+        app.include_router(router)
+
+    @app.get("/api/v1/openapi.json", dependencies=[USERS], include_in_schema=False)
+    def describe_api() -> dict[str, Any]:
+        return app.openapi()
+
+    return app
+
+
+async def _refuse(connection: HTTPConnection, error: Exception) -> Response:
+    """Every refusal is `{"detail": MESSAGE}`."""
+    if isinstance(error, RequestValidationError):
+        error = Invalid(describe_errors({**fault, "loc": fault["loc"][1:] or fault["loc"]} for fault in error.errors()))
+    assert isinstance(error, HarrowError)
+    headers = {"WWW-Authenticate": "Bearer"} if error.status == 401 else None
+    return JSONResponse({"detail": str(error).encode(errors="replace").decode()}, error.status, headers)

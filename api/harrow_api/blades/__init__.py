@@ -1,0 +1,1 @@
+"""The engine's end of the socket that each blade opens."""

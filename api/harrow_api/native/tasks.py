@@ -1,0 +1,107 @@
+"""Reading a job's tasks, and acting on them."""
+
+from itertools import islice
+from typing import Annotated, Any, cast
+
+from fastapi import APIRouter, Query, Request
+from pydantic import Field
+
+from harrow import replies
+from harrow.resources.common import Model
+from harrow_api.access import USERS, User
+from harrow_api.logs import log_url
+from harrow_api.native.jobs import Limit, job_manifest
+from harrow_api.services import services_of
+from harrow_engine.farm import actions
+from harrow_engine.farm.actions import Action
+from harrow_engine.graph.tasks import BLOCKED, DONE, READY, STATES, State
+from harrow_engine.state.job import Job
+from harrow_engine.store import queries
+
+router = APIRouter(prefix="/jobs/{job}", tags=["tasks"])
+
+MAX_LISTED_NEEDS = 1000
+_PLAIN_REASONS = {BLOCKED: "it waits for the tasks that it needs", READY: "it waits for a blade"}
+
+
+def _attempt(row: Any) -> replies.Attempt:
+    return {
+        "number": row.number,
+        "cid": row.cid,
+        "blade": row.blade,
+        "host": row.host,
+        "slots": row.slots,
+        "started": row.started,
+        "ended": row.ended,
+        "outcome": row.outcome or "running",
+        "reason": row.reason,
+        "exitCode": row.code,
+        "cpuSeconds": row.cpu_seconds,
+        "peakMemory": row.peak_memory,
+    }
+
+
+def _task(job: Job, tid: int, row: Any, attempts: list[Any]) -> replies.Task:
+    state, step, running = STATES[job.tasks.states[tid]], job.tasks.step(tid), job.attempts.get(tid)
+    reason = running.reason if running else row.reason if row and row.state == state.word else ""
+    return {
+        "tid": tid,
+        "title": job.tasks.title(tid),
+        "state": cast(replies.TaskState, state.word),
+        "attempts": job.tasks.attempts[tid],
+        "reason": reason or _PLAIN_REASONS.get(state, ""),
+        "progress": running.progress if running else 100 * (state == DONE),
+        "step": step.name if step else None,
+        "parent": 0 if step else job.tasks.node(tid)[1],
+        "last": _attempt(attempts[-1]) if attempts else None,
+        "log": log_url(job, tid),
+    }
+
+
+@router.get("/tasks", dependencies=[USERS])
+async def list_tasks(
+    request: Request,
+    job: str,
+    state: replies.TaskState | None = None,
+    after: Annotated[int, Query(ge=0, le=2**31)] = 0,
+    limit: Limit = 1000,
+) -> replies.Page[replies.Task]:
+    services = services_of(request)
+    found = await services.engine.open(services.farm.job(job))
+    tids = found.tasks.tids[after:]
+    page = list(islice(found.tasks.each(State[state.upper()], tids) if state else tids, limit + 1))
+    rows, attempts = await services.engine.read(queries.tasks_and_attempts, found.jid, page[:limit])
+    items = [_task(found, tid, rows.get(tid), attempts.get(tid, [])) for tid in page[:limit]]
+    return {"items": items, "next": page[limit - 1] if len(page) > limit else None}
+
+
+@router.get("/tasks/{tid}", dependencies=[USERS])
+async def get_task(request: Request, job: str, tid: int) -> replies.TaskDetails:
+    services = services_of(request)
+    found = await services.engine.open(services.farm.job(job))
+    actions.check_task(found, tid)
+    rows, attempts = await services.engine.read(queries.tasks_and_attempts, found.jid, [tid])
+    return {
+        **_task(found, tid, rows.get(tid), attempts.get(tid, [])),
+        "commands": [found.launch(tid, command)[0] for command in found.commands(tid)],
+        "needs": [(tids[0], tids[-1]) for tids in islice(found.tasks.needs(tid), MAX_LISTED_NEEDS)],
+        "history": [_attempt(row) for row in attempts.get(tid, [])],
+    }
+
+
+class Selection(Model):
+    tids: list[int] | None = Field(
+        None, description="By default, retry and skip mean the failed tasks, and kill and requeue the running ones."
+    )
+    dependants: bool = Field(False, description="Also every task that depends on those.")
+
+
+@router.post("/{action}")
+async def act_on_tasks(
+    request: Request, job: str, action: Action, who: User, selection: Selection | None = None
+) -> replies.Acted:
+    """`kill` leaves a task in error, and without `tids` also pauses the job. `requeue` spends no retry."""
+    services, selection = services_of(request), selection or Selection()
+    found = services.farm.job(job)
+    count = await services.desk.act(found, action, who, selection.tids, selection.dependants)
+    return {"tasks": count, "job": job_manifest(services.farm, services.farm.job_with_uid(found.uid))}

@@ -1,0 +1,1 @@
+"""Builds the server out of engine, API and operator, and runs it."""

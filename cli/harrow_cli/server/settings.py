@@ -1,0 +1,62 @@
+"""Where the settings come from, and reloading them. Flags beat the settings file, which beats tractor.config."""
+
+import asyncio
+import logging
+from dataclasses import dataclass, field
+from functools import reduce
+from pathlib import Path
+from typing import Any
+
+from harrow.errors import HarrowError, Invalid
+from harrow.manifests import read_documents
+from harrow.resources.common import merge_patch
+from harrow_cli.server.process import configure_logging
+from harrow_engine.engine import Engine
+from harrow_engine.farm import resources
+from harrow_engine.farm.farm import HARROW
+from harrow_engine.settings import Settings
+
+log = logging.getLogger(__name__)
+
+CHECK_SECONDS = 1
+
+
+@dataclass
+class SettingsSource:
+    file: Path | None = None
+    tractor_config: Path | None = None
+    flags: dict[str, Any] = field(default_factory=dict)  # in the shape of the settings file
+
+    def read(self) -> Settings:
+        try:
+            documents = read_documents(self.file.read_bytes(), str(self.file)) if self.file else []
+        except OSError as error:
+            raise Invalid(f"cannot read {error.filename}: {error.strerror}") from None
+        try:
+            return Settings.parse(reduce(merge_patch, [*documents, self.flags], {}))
+        except Invalid as error:
+            raise Invalid(f"{self.file or 'settings'}: {error}") from None
+
+    async def reload(self, engine: Engine) -> None:
+        settings = await asyncio.to_thread(self.read)
+        resources.configure(engine.farm, settings)
+        configure_logging(settings.server)
+        engine.farm.record(None, HARROW, "reload", "settings")
+        await engine.commit()
+
+    async def follow(self, engine: Engine) -> None:
+        """Polled, since Kubernetes swaps a ConfigMap's files behind links, where a watch on the file sees nothing."""
+        seen = self._versions()
+        while True:
+            await asyncio.sleep(CHECK_SECONDS)
+            if seen != (seen := await asyncio.to_thread(self._versions)):
+                try:
+                    await self.reload(engine)
+                except HarrowError as error:
+                    log.error("the last good settings stay in force: %s", error)
+                    engine.farm.record(None, HARROW, "refuse", f"settings: {error}")
+                    engine.wake()
+
+    def _versions(self) -> list[tuple[int, int]]:
+        stats = [file.stat() for file in (self.file, self.tractor_config) if file and file.exists()]
+        return [(stat.st_ino, stat.st_mtime_ns) for stat in stats]

@@ -1,0 +1,118 @@
+"""A real `harrow serve`, with real blades, on loopback."""
+
+import os
+import socket
+import subprocess
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+import httpx
+import yaml
+
+from tests.support import wait_until
+
+HARROW = str(Path(sys.executable).with_name("harrow"))
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+def job(*command, name="job", frames=None, steps=None, **spec):
+    """A manifest with one step, unless `steps` is given."""
+    steps = steps or [{"name": "main", "command": list(command), "frames": frames}]
+    return {
+        "apiVersion": "harrow.farm/v1alpha1",
+        "kind": "Job",
+        "metadata": {"name": name},
+        "spec": {"steps": steps, **spec},
+    }
+
+
+class Farm:
+    """`api` is an admin's client, rooted at /api/v1."""
+
+    def __init__(self, folder, *arguments, settings=None):
+        self.folder, self.data, self.port = folder, folder / "data", free_port()
+        self.url = f"http://127.0.0.1:{self.port}"
+        self.settings_file = folder / "settings.yaml"
+        self.settings_file.write_text(yaml.safe_dump(settings or {}))
+        self.arguments = ["--settings", str(self.settings_file), *map(str, arguments)]
+        self.processes, self.clients = [], []
+
+    def start(self):
+        self.server = self.spawn(
+            "server", "serve", "--data", self.data, "--listen", f"127.0.0.1:{self.port}", *self.arguments
+        )
+
+        def ready():
+            assert self.server.poll() is None, self.output("server")
+            with suppress(httpx.TransportError):
+                return probe.get("/readyz").is_success
+
+        probe = self.client(None, root="")
+        wait_until(ready, "the server to answer", 60)
+        self.token = (self.data / "token").read_text().strip()
+        self.api = self.client(self.token)
+        return self
+
+    def kill_server(self):
+        self.server.kill()
+        self.server.wait()
+
+    def spawn(self, name, *arguments, env=None):
+        with (self.folder / f"{name}.log").open("ab") as log:
+            command, env = [HARROW, *map(str, arguments)], os.environ | (env or {})
+            self.processes.append(
+                subprocess.Popen(command, stdout=log, stderr=log, env=env, cwd=self.folder, start_new_session=True)
+            )
+        return self.processes[-1]
+
+    def output(self, name):
+        return (self.folder / f"{name}.log").read_text()
+
+    def client(self, token, root="/api/v1"):
+        headers = {"Authorization": f"Bearer {token}"} if token else {}
+        self.clients.append(
+            httpx.Client(base_url=self.url + root, headers=headers, timeout=90, trust_env=False, verify=False)
+        )
+        return self.clients[-1]
+
+    def new_token(self, name, role="user"):
+        return self.api.post("/tokens", json={"name": name, "role": role}).raise_for_status().json()["token"]
+
+    def blade(self, *arguments, name="blade1", slots=2):
+        """Returns its process once it has joined."""
+        env = {"HARROW_URL": self.url, "HARROW_TOKEN": (self.data / "blade-token").read_text().strip()}
+        process = self.spawn(name, "blade", "--name", name, "--slots", slots, *arguments, env=env)
+        wait_until(lambda: self.api.get(f"/blades/{name}").json().get("state", "sick") != "sick", f"{name} to join")
+        return process
+
+    def submit(self, manifest):
+        reply = self.api.post("/jobs", json=manifest)
+        assert reply.is_success, reply.text
+        return reply.json()["status"]["jid"]
+
+    def status(self, jid):
+        return self.api.get(f"/jobs/{jid}").raise_for_status().json()["status"]
+
+    def wait(self, jid):
+        """The job's status once it has ended."""
+        status = self.api.get(f"/jobs/{jid}", params={"wait": 60}).raise_for_status().json()["status"]
+        assert status["phase"] in ("Succeeded", "Failed"), status
+        return status
+
+    def tasks(self, jid):
+        return self.api.get(f"/jobs/{jid}/tasks", params={"limit": 10_000}).raise_for_status().json()["items"]
+
+    def log(self, jid, tid):
+        return self.api.get(self.url + self.api.get(f"/jobs/{jid}/tasks/{tid}").json()["log"]).raise_for_status().text
+
+    def close(self):
+        for client in self.clients:
+            client.close()
+        for process in reversed(self.processes):
+            process.kill()
+            process.wait()
