@@ -3,12 +3,18 @@ import os
 import pytest
 from hypothesis import settings
 
+from tests.support.postgres import Postgres
 from tests.support.processes import Farm
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
-for variable in "HARROW_URL", "HARROW_TOKEN":  # no test may reach a developer's own farm
+for variable in (
+    "HARROW_URL",
+    "HARROW_TOKEN",
+    "HARROW_DATABASE",
+    "HARROW_ADMIN_TOKEN",
+):  # no test may reach a developer's own farm
     os.environ.pop(variable, None)
 
 
@@ -29,3 +35,16 @@ def start_farm(tmp_path_factory):
 @pytest.fixture
 def farm(start_farm):
     return start_farm()
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    server = Postgres()
+    yield server
+    server.close()
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def database_url(request):
+    """Runs a test on both databases. Empty means SQLite, in the data folder."""
+    return request.getfixturevalue("postgres").new_database() if request.param == "postgresql" else ""

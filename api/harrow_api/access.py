@@ -7,16 +7,25 @@ from starlette.requests import HTTPConnection
 
 from harrow.errors import Forbidden, Unauthenticated
 from harrow_api.services import services_of
+from harrow_api.sign_on import signed_on
 from harrow_engine.identity import Principal, Role
 
 
 async def identify(connection: HTTPConnection) -> Principal:
-    scheme, _, secret = connection.headers.get("authorization", "").partition(" ")
-    if scheme.lower() != "bearer" or not (secret := secret.strip()):
-        raise Unauthenticated("this needs a bearer token; clients read it from HARROW_TOKEN")
+    if "harrow.principal" not in connection.scope:
+        connection.scope["harrow.principal"] = await _identify(connection)
+    principal: Principal = connection.scope["harrow.principal"]
+    return principal
+
+
+async def _identify(connection: HTTPConnection) -> Principal:
     services = services_of(connection)
-    if principal := services.tokens.principal(secret):
+    scheme, _, secret = connection.headers.get("authorization", "").partition(" ")
+    secret = secret.strip() if scheme.lower() == "bearer" else ""
+    if principal := services.tokens.principal(secret) or signed_on(connection, services.farm.settings.access):
         return principal
+    if not secret:
+        raise Unauthenticated("this needs a bearer token; clients read it from HARROW_TOKEN")
     for authenticate in services.authenticators:
         if principal := await authenticate(secret):
             return principal

@@ -9,7 +9,7 @@ from harrow import resources as kinds
 from harrow.errors import Conflict, Forbidden, Invalid, NotFound
 from harrow.resources import Resource, parse_resource
 from harrow.resources.branch import normalise_path
-from harrow.resources.common import merge_patch
+from harrow.resources.common import GROUP, merge_patch
 from harrow.resources.job import JobSpec
 from harrow_engine.engine import Engine
 from harrow_engine.farm import actions, jobs
@@ -22,6 +22,8 @@ from harrow_engine.specs import Specs
 from harrow_engine.state.job import Job
 from harrow_engine.state.limit import limit_name
 from harrow_engine.store import loading, queries
+
+SUBMITTED_ANNOTATION = f"{GROUP}/submitted"  # as opposed to applied: nothing will put this Job back once it is deleted
 
 
 class Desk:
@@ -41,10 +43,14 @@ class Desk:
 
     async def submit(self, job: kinds.Job, who: Principal, script: Fragment | None = None) -> Job:
         """A new job, under a suffixed name if its own is taken. With `script`, spec.spooled.graph is filled in here."""
+        job = self.vet(job, who)
+        job.metadata.annotations = job.metadata.annotations | {SUBMITTED_ANNOTATION: "true"}
+        return await self._add_job(job, who, script)
+
+    async def _add_job(self, job: kinds.Job, who: Principal, script: Fragment | None = None) -> Job:
         if job.spec.spooled and script is None:
             raise Invalid("spec.spooled: only Harrow sets this; submit the script itself")
         self.engine.check_store()
-        job = self.vet(job, who)
         if script is None:
             return await self._create_job(job, who, "submit")
         assert job.spec.spooled
@@ -68,6 +74,7 @@ class Desk:
         return await self._create_job(job, who, "restore")
 
     async def _create_job(self, job: kinds.Job, who: Principal, action: str) -> Job:
+        may_rename = action == "restore" or SUBMITTED_ANNOTATION in job.metadata.annotations
         stem = (f"{job.name[:240].rstrip('.-')}-" if job.name else job.metadata.generate_name) or "job-"
         while True:
             if not job.name or job.name in self.farm.jobs_by_name:
@@ -75,6 +82,8 @@ class Desk:
             try:
                 created = await self._take(await self.specs.create(job), who, action)
             except Conflict:
+                if not may_rename:
+                    raise
                 job.metadata.name = None
             else:
                 assert created
@@ -135,7 +144,7 @@ class Desk:
             raise Invalid("metadata.name: applying takes a name")
         if (current := self.intake.current(resource.kind, resource.name)) is None:
             if isinstance(resource, kinds.Job):
-                await self.submit(resource, who)
+                await self._add_job(self.vet(resource, who), who)
             else:
                 await self._create_policy(resource, who)
             return True
@@ -204,7 +213,8 @@ class Desk:
 def _as_new(resource: Resource) -> dict[str, Any]:
     """Without what belonged to an earlier life of the resource."""
     past = dict.fromkeys(["uid", "generation", "resourceVersion", "creationTimestamp", "namespace"])
-    annotations = {"annotations": {RESTORES_ANNOTATION: None}} if resource.metadata.annotations else {}
+    ours = dict.fromkeys([RESTORES_ANNOTATION, SUBMITTED_ANNOTATION])
+    annotations = {"annotations": ours} if resource.metadata.annotations else {}
     manifest: dict[str, Any] = merge_patch(resource.manifest(), {"metadata": past | annotations})
     return manifest
 

@@ -25,7 +25,7 @@ from harrow_engine.settings import Settings
 from harrow_engine.state.blade import Blade
 from harrow_engine.state.job import Attempt, Job
 from harrow_engine.store import loading, saving
-from harrow_engine.store.database import Batch, Database
+from harrow_engine.store.database import Batch, Database, store_errors
 from harrow_engine.store.tables import JobRow
 
 log = logging.getLogger(__name__)
@@ -82,19 +82,18 @@ class Engine:
 
         if not self.store_trouble:
             await self.commit()
-        return await asyncio.to_thread(run)
+        with store_errors():
+            return await asyncio.to_thread(run)
 
-    async def write(self, change: Callable[[Connection], T]) -> T:
+    async def write(self, change: Callable[Concatenate[Connection, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
         """Run a transaction of its own between two batches."""
 
         def run() -> T:
             with self.database.transaction() as connection:
-                return change(connection)
+                return change(connection, *args, **kwargs)
 
-        try:
+        with store_errors():
             return await asyncio.get_running_loop().run_in_executor(self._writer, run)
-        except DBAPIError as error:
-            raise Unavailable(f"the store cannot be written: {error.orig}") from None
 
     async def open(self, job: Job) -> Job:
         """Bring back the tasks of a job that ended a while ago. They stay for at least a minute."""
@@ -172,6 +171,7 @@ class Engine:
     async def _write_batch(self, batch: Batch, writings: dict[Attempt, Writing]) -> None:
         def write() -> None:
             began = time.perf_counter()
+            self.database.confirm_lead()
             self.logs.write(writings)
             writings.clear()
             if batch:

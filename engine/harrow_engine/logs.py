@@ -10,6 +10,8 @@ import mmap
 import os
 import re
 import time
+from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -51,6 +53,15 @@ class Logs:
         shape = re.compile(fill_template(re.escape(stem), ".*", "([0-9]{1,16})", "[0-9]+"))
         found = glob.iglob(fill_template(glob.escape(stem), "*", "*", "*"), root_dir=self._folder, include_hidden=True)
         return max((int(match[1]) for match in map(shape.fullmatch, found) if match), default=0)
+
+    def remove(self, owner: str, jid: int, tids: Iterable[int]) -> None:
+        """Only the files of these tasks, and then any folder that was the job's alone."""
+        for path in (self.path(owner, jid, tid) for tid in tids):
+            with suppress(FileNotFoundError):
+                os.remove(path)
+            if "%j" in os.path.dirname(self._template):
+                with suppress(OSError):
+                    os.rmdir(os.path.dirname(path))
 
     def add(self, attempt: Attempt, offset: int | None, data: bytes) -> None:
         if attempt not in self.pending:

@@ -10,7 +10,8 @@ import resource
 import socket
 from contextlib import suppress
 from pathlib import Path
-from typing import IO
+from typing import IO, NoReturn
+from urllib.parse import urlsplit
 
 from harrow.errors import Conflict, Invalid
 from harrow_engine.settings.server import ServerSettings
@@ -54,17 +55,32 @@ def become(user: str) -> None:
         os.setuid(account.pw_uid)
 
 
-def claim_folder(data: Path) -> IO[bytes]:
-    """Held until the file is closed or the process ends."""
+def claim_folder(data: Path, database: str) -> IO[bytes]:
+    """Held until the file is closed or the process ends. Only servers of one PostgreSQL database may share it."""
     try:
         data.mkdir(mode=0o700, parents=True, exist_ok=True)
-        lock = (data / "lock").open("ab")
-        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        raise Conflict(f"another server is using {data}") from None
+        lock = (data / "lock").open("a+b", buffering=0)
     except OSError as error:
         raise Invalid(f"cannot use {data} as the data folder: {error.strerror}") from None
+    address = urlsplit(database)
+    farm = f"{address.netloc.rpartition('@')[2]}{address.path}".encode()
+    try:
+        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        lock.truncate(0)
+        lock.write(farm)
+    except BlockingIOError:
+        if not database or os.pread(lock.fileno(), 4096, 0) != farm:
+            lock.close()
+            raise Conflict(f"another server is using {data}") from None
+    if database:
+        fcntl.flock(lock, fcntl.LOCK_SH)
     return lock
+
+
+def exit_deposed(cause: str) -> NoReturn:
+    """At once and from any thread: another server may be leading already."""
+    logging.getLogger(__name__).critical("lost the database, and with it the lead: %s", cause)
+    os._exit(1)
 
 
 class _JsonFormatter(logging.Formatter):

@@ -54,6 +54,7 @@ class Memo:
     closing_for: str = ""  # the ending for which task 0 runs: done, error or deleted
     marks: dict[str, str] = field(default_factory=dict)  # blade names; see NodeOptions
     edits: dict[str, dict[str, Any]] = field(default_factory=dict)  # to listed commands, by cid
+    logs_removed: float = 0  # when
     store_lost: str = ""  # the phase that Kubernetes showed when the store turned out not to know the job
 
 

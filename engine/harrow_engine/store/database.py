@@ -1,8 +1,9 @@
 """Connections, migrations, and the one writer."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -11,10 +12,12 @@ from alembic import command
 from alembic.config import Config
 from alembic.util import CommandError
 from sqlalchemy import Connection
+from sqlalchemy.exc import DBAPIError
 from sqlmodel import SQLModel
 
-from harrow.errors import Conflict
+from harrow.errors import Conflict, Invalid, Unavailable
 from harrow_engine.store import tables
+from harrow_engine.store.lease import LEASE_SECONDS, Lease
 
 WAL_BYTES_KEPT = 64 * 2**20
 
@@ -32,37 +35,83 @@ class Batch:
         return bool(self.rows or self.removed_documents)
 
 
+def connect(data: Path, url: str) -> sqlalchemy.Engine:
+    """PostgreSQL by its URL, or else SQLite in the data folder."""
+    if not url:
+        path = str(data / "harrow.db")
+        engine = sqlalchemy.create_engine(sqlalchemy.URL.create("sqlite", database=path), max_overflow=-1)
+        sqlalchemy.event.listen(engine, "connect", _tune_sqlite)
+        return engine
+    if not url.startswith(("postgresql://", "postgres://")):
+        raise Invalid(
+            "the database must be a URL such as postgresql://USER:PASSWORD@HOST/NAME; without one it is SQLite"
+        )
+    if not find_spec("psycopg"):
+        raise Invalid("PostgreSQL needs its driver: install Harrow with the extra [postgres]")
+    # The driver reads the URL itself, so that everything that libpq understands works.
+    arguments = {"conninfo": url, "connect_timeout": 10, "tcp_user_timeout": 1000 * LEASE_SECONDS}
+    engine = sqlalchemy.create_engine("postgresql+psycopg://", max_overflow=-1, pool_pre_ping=True)
+    sqlalchemy.event.listen(engine, "do_connect", lambda _, __, ___, given: given.update(arguments) or None)
+    return engine
+
+
+@contextmanager
+def store_errors() -> Iterator[None]:
+    """Turn trouble with the database or the disk into a message for the user."""
+    try:
+        yield
+    except DBAPIError as error:
+        raise Unavailable(f"the store cannot be used: {error.orig}") from None
+    except OSError as error:
+        raise Unavailable(f"{error.filename or 'a file'} cannot be used: {error.strerror}") from None
+
+
+def migrate(connection: Connection, revision: str = "head") -> None:
+    """Within the caller's transaction, so that a migration happens wholly or not at all."""
+    config = Config(attributes={"connection": connection})
+    config.set_main_option("script_location", "harrow_engine.store:migrations")
+    begin_now(connection)
+    try:
+        command.upgrade(config, revision)
+    except CommandError as error:
+        raise Conflict(f"the store was written by a newer Harrow than this one: {error}") from None
+
+
+def begin_now(connection: Connection) -> None:
+    """SQLite's driver opens a transaction only for a change of rows, not for a read or a change of schema."""
+    if connection.dialect.name == "sqlite":
+        connection.exec_driver_sql("BEGIN")
+
+
 class Database:
-    def __init__(self, url: sqlalchemy.URL) -> None:
-        self._engine = sqlalchemy.create_engine(url, max_overflow=-1)
-        if url.get_backend_name() == "sqlite":
-            sqlalchemy.event.listen(self._engine, "connect", _tune_sqlite)
-        self._writer = self._engine.connect()
-        self._migrate()
-        mark = "?" if self._engine.dialect.paramstyle == "qmark" else "%s"
+    def __init__(self, engine: sqlalchemy.Engine, on_deposed: Callable[[str], object]) -> None:
+        """`on_deposed` is called, on any thread, if the lead is lost. Nothing can be written after that."""
+        self._engine = engine
+        self._lease = Lease(engine.connect(), on_deposed)
+        mark = "?" if engine.dialect.paramstyle == "qmark" else "%s"
         self._upserts = {name: _upsert(table, mark) for name, table in SQLModel.metadata.tables.items()}
         self._remove_document = f"DELETE FROM {tables.DocumentRow.__tablename__} WHERE kind = {mark} AND name = {mark}"
 
     @classmethod
     def in_folder(cls, data: Path) -> "Database":
-        return cls(sqlalchemy.URL.create("sqlite", database=str(data / "harrow.db")))
+        database = cls(connect(data, ""), print)
+        database.lead()
+        return database
 
-    def _migrate(self) -> None:
-        config = Config(attributes={"connection": self._writer})
-        config.set_main_option("script_location", "harrow_engine.store:migrations")
-        try:
-            with self.transaction() as connection:
-                if connection.dialect.name == "sqlite":
-                    connection.exec_driver_sql("BEGIN")  # the driver opens no transaction for DDL by itself
-                command.upgrade(config, "head")
-        except CommandError as error:
-            raise Conflict(f"the store was written by a newer Harrow than this one: {error}") from None
+    def lead(self) -> bool:
+        """Become the one writer and bring the schema up to date, unless another server leads."""
+        if not self._lease.acquire():
+            return False
+        with self.transaction() as connection:
+            migrate(connection)
+        return True
 
-    @contextmanager
-    def transaction(self) -> Iterator[Connection]:
-        """For the writer's thread alone."""
-        with self._writer.begin():
-            yield self._writer
+    def confirm_lead(self) -> None:
+        """Before writing anything that the database cannot fence, such as a log."""
+        self._lease.confirm()
+
+    def transaction(self) -> AbstractContextManager[Connection]:
+        return self._lease.transaction()
 
     def commit(self, batch: Batch) -> None:
         with self.transaction() as connection:
@@ -75,7 +124,7 @@ class Database:
         return self._engine.connect()
 
     def close(self) -> None:
-        self._writer.close()
+        self._lease.release()
         self._engine.dispose()
 
 

@@ -13,9 +13,10 @@ from sqlmodel import col
 from harrow import resources
 from harrow.errors import Invalid
 from harrow_engine.farm import attempts, blades, hosts, jobs, transitions
+from harrow_engine.farm.failures import Result
 from harrow_engine.farm.farm import Farm
 from harrow_engine.graph.nodes import Fragment
-from harrow_engine.graph.tasks import BLOCKED, DONE, READY, State
+from harrow_engine.graph.tasks import BLOCKED, DONE, ERROR, READY, State
 from harrow_engine.policy import POLICY_KINDS
 from harrow_engine.state.blade import BladeFacts
 from harrow_engine.state.capacity import Capacity
@@ -24,6 +25,7 @@ from harrow_engine.store.tables import AttemptRow, DocumentRow, ExpansionRow, Jo
 
 log = logging.getLogger(__name__)
 
+RESTORED = "counter", "restored"  # a document that tells the next start that its store came from a backup
 _STATES = {state.word: state for state in State}
 
 
@@ -52,6 +54,21 @@ def load_farm(farm: Farm, connection: Connection) -> None:
         listed = {name: tuple(value) for name, value in facts.items() if isinstance(value, list)}
         blades.enrol(farm, BladeFacts(**facts | listed | {"capacity": Capacity(*facts["capacity"])}))
     _load_jobs(farm, connection)
+    if RESTORED[1] in farm.documents[RESTORED[0]]:
+        _halt_unfinished_jobs(farm)
+
+
+def _halt_unfinished_jobs(farm: Farm) -> None:
+    """Their tasks may have run since the backup was taken, and nothing reruns by itself."""
+    reason = "the store was restored from a backup, and this may have run since; retry it or skip it"
+    for blade in list(farm.blades.values()):
+        blades.remove(farm, blade, Result(None, "evicted", reason))
+    for job in list(farm.unfinished):
+        for tid in [tid for state in (BLOCKED, READY) for tid in job.tasks.each(state, job.tasks.tids)]:
+            if not job.tasks.is_group(tid):
+                transitions.move(farm, job, tid, ERROR, reason)
+        transitions.review(farm, job)
+    farm.remember(*RESTORED, None)
 
 
 def _load_jobs(farm: Farm, connection: Connection) -> None:

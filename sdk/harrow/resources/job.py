@@ -166,6 +166,10 @@ class JobSpec(Model):
         max_length=MAX_STEPS,
         description="The work. Step names, frames, chunk and needs are fixed once the job is accepted.",
     )
+    ttl_seconds_after_finished: Count | None = Field(
+        None,
+        description="Delete the job this long after it has ended. Leave it out under GitOps, which would rerun it.",
+    )
     spooled: Spooled | None = Field(None, description="Set by Harrow, in place of steps, for a Tractor script.")
 
     @model_validator(mode="after")

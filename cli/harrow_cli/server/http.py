@@ -1,0 +1,62 @@
+"""uvicorn, as Harrow needs it."""
+
+import asyncio
+import socket
+import ssl
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
+
+import uvicorn
+from starlette.types import ASGIApp
+
+from harrow.errors import Invalid
+from harrow_blade.messages import MAX_FRAME_BYTES
+from harrow_cli.server import process
+from harrow_engine.settings.server import ServerSettings
+
+SHUTDOWN_SECONDS = 1  # for open requests; a long poll or a blade simply comes back
+
+
+class _Server(uvicorn.Server):
+    @contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        yield  # whoever runs the server decides what a signal means
+
+
+def url_of(listener: socket.socket, settings: ServerSettings) -> str:
+    host, port = listener.getsockname()[:2]
+    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+    return f"http{'s' * bool(settings.tls_certificate)}://{f'[{host}]' if ':' in host else host}:{port}"
+
+
+@asynccontextmanager
+async def answering(app: ASGIApp, listener: socket.socket, settings: ServerSettings) -> AsyncIterator[None]:
+    """The listener stays open afterwards, so that connections wait for the next app instead of being refused."""
+    config = uvicorn.Config(
+        app,
+        http="h11",
+        ws="websockets-sansio",
+        ws_max_size=MAX_FRAME_BYTES,
+        ws_ping_interval=None,
+        ws_per_message_deflate=False,
+        lifespan="off",
+        log_config=None,
+        access_log=False,
+        proxy_headers=False,
+        server_header=False,
+        backlog=process.backlog(settings),
+        timeout_graceful_shutdown=SHUTDOWN_SECONDS,
+        ssl_certfile=settings.tls_certificate or None,
+        ssl_keyfile=settings.tls_key or None,
+    )
+    try:
+        config.load()
+    except (OSError, ssl.SSLError) as error:
+        raise Invalid(f"cannot use {settings.tls_certificate} and its key for TLS: {error.strerror}") from None
+    server = _Server(config)
+    serving = asyncio.create_task(server.serve([listener.dup()]))
+    try:
+        yield
+    finally:
+        server.should_exit = True
+        await serving

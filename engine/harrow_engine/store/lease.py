@@ -1,0 +1,71 @@
+"""The right to write. On PostgreSQL it is an advisory lock on the one connection that writes, so whoever has lost the
+lock has lost the means to write with it. SQLite's is the lock on the data folder, which the server already holds."""
+
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+
+from sqlalchemy import Connection
+from sqlalchemy.exc import DBAPIError
+
+from harrow.errors import Unavailable
+
+LEASE_SECONDS = 10  # PostgreSQL ends the session of a leader that is frozen or cut off for this long
+RENEW_SECONDS = 1
+_LOCK_KEY = int.from_bytes(b"harrow")
+
+
+class Lease:
+    def __init__(self, connection: Connection, on_lost: Callable[[str], object]) -> None:
+        self._connection, self._on_lost = connection, on_lost
+        self._shared = connection.dialect.name == "postgresql"
+        self._in_use = threading.Lock()
+        self._over = threading.Event()
+        self._renewed = time.monotonic()
+
+    def acquire(self) -> bool:
+        if not self._shared:
+            return True
+        with self._connection.begin():
+            if not self._connection.exec_driver_sql(f"SELECT pg_try_advisory_lock({_LOCK_KEY})").scalar():
+                return False
+            for timeout in "idle_session_timeout", "idle_in_transaction_session_timeout":
+                self._connection.exec_driver_sql(f"SET {timeout} = '{LEASE_SECONDS}s'")
+        # A thread of its own, since loading a large farm keeps the event loop busy for longer than the lease.
+        threading.Thread(target=self._keep, name="lease", daemon=True).start()
+        return True
+
+    @contextmanager
+    def transaction(self) -> Iterator[Connection]:
+        with self._in_use:
+            if self._over.is_set():  # left to itself, SQLAlchemy would connect again, without the lock
+                raise Unavailable("this server no longer leads")
+            try:
+                with self._connection.begin():
+                    yield self._connection
+                self._renewed = time.monotonic()
+            except DBAPIError as error:
+                if self._shared and self._connection.invalidated:
+                    self._over.set()
+                    self._on_lost(str(error.orig))
+                raise
+
+    def confirm(self) -> None:
+        if self._shared and time.monotonic() > self._renewed + 2 * RENEW_SECONDS:
+            self._renew()
+
+    def _renew(self) -> None:
+        with self.transaction() as connection:
+            connection.exec_driver_sql("SELECT 1")
+
+    def _keep(self) -> None:
+        while not self._over.wait(RENEW_SECONDS):
+            with suppress(DBAPIError, Unavailable):
+                self._renew()
+
+    def release(self) -> None:
+        self._over.set()
+        with self._in_use:
+            self._connection.invalidate()  # a pooled session would keep the lock
+            self._connection.close()
