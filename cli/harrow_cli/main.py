@@ -1,17 +1,15 @@
-"""The `harrow` command."""
+"""The entry point of the `harrow` command."""
 
 import sys
 
-import click
-
-from harrow.errors import HarrowError
-from harrow_cli.commands.serve import serve
-
-harrow = click.Group("harrow", [serve], help="A render farm manager for Kubernetes.")
-
 
 def main() -> None:
-    try:
-        harrow()
-    except HarrowError as error:
-        sys.exit(f"harrow: {error}")
+    if sys.argv[1:2] == ["blade"]:
+        # A blade stays in memory beside every render, so it loads none of the command line's libraries.
+        from harrow_blade.main import main as blade
+
+        sys.exit(blade(sys.argv[2:]))
+
+    from harrow_cli.group import harrow
+
+    harrow(prog_name="harrow")
