@@ -126,6 +126,7 @@ class TractorLaunch(TypedDict, total=False):
     expand: str  # "1" for standard output, or a file name
     resumes: int
     retried: bool
+    exit_status_terminates: bool  # end a process that lingers after TR_EXIT_STATUS
 
 
 class Run(TypedDict):
@@ -140,6 +141,7 @@ class Run(TypedDict):
     gpus: NotRequired[int]
     max_seconds: NotRequired[float]
     max_silence_seconds: NotRequired[float]
+    max_output: NotRequired[int]  # in bytes; past it the start and the end are kept
     tractor: NotRequired[TractorLaunch]
 
 

@@ -1,0 +1,5 @@
+import sys
+
+from harrow_blade.main import main
+
+sys.exit(main())

@@ -1,0 +1,1 @@
+"""Tractor's conventions for launching a command and reading its output."""
