@@ -27,7 +27,7 @@ LAST_REPORT_SECONDS = 10  # how long a blade that was told to stop its tasks tri
 
 class Agent:
     def __init__(self, settings: Settings, family: Family, lifeline: Lifeline) -> None:
-        self._settings, self._lifeline = settings, lifeline
+        self._settings, self._family, self._lifeline = settings, family, lifeline
         self._instance = os.urandom(8).hex()
         self._attempts: dict[Key, Attempt] = {}
         self._with_news: deque[Attempt] = deque()
@@ -37,7 +37,7 @@ class Agent:
         self._poller = select.poll()
         self._poller.register(self._wakeups, select.POLLIN)
         self._poller.register(lifeline.pipe, select.POLLIN)
-        self._link = Link(settings, self._poller, self._wake, self._hello, self._heartbeat)
+        self._link = Link(settings, self._poller, self._wake, self._hello, self._heartbeat, self._handle)
         self._draining = self._said_draining = self._dismissed = self._interrupted = False
         self._leave_at: float | None = None
 
@@ -59,7 +59,7 @@ class Agent:
                 elif fd == self._lifeline.pipe:
                     return self._abort()
                 else:
-                    link.exchange(now, self._handle)
+                    link.exchange(now)
             link.tend(now)
             if now >= check_at:
                 check_at = now + 1
@@ -151,7 +151,8 @@ class Agent:
     def _abort(self) -> int:
         say("the process that started this blade has gone; killing its tasks")
         for attempt in self._attempts.values():
-            attempt.kill()
+            attempt.stopping = True
+        self._family.kill_marked({attempt.mark for attempt in self._attempts.values()})
         return 1
 
     def _hello(self) -> Hello:

@@ -21,9 +21,10 @@ STUCK_SECONDS_WHEN_ENDING = 5
 class Attempt:
     def __init__(self, run: Run, settings: Settings, on_news: Callable[["Attempt"], None]) -> None:
         self.run, self.key = run, run["key"]
+        self.mark = "{}/{}/{}".format(*self.key)  # in the environment of all its processes
         self.output = OutputQueue(run.get("max_output"), settings.spill_folder)
         self.started_at = time.monotonic()
-        self.stopping = False
+        self.launched = self.stopping = False
         self.group = 0  # the command's process group, while it has one
         self.stuck_seconds = 0  # the loop counts it up, and a worker that gets on resets it
         self.percent: int | None = None
@@ -91,22 +92,22 @@ class Attempt:
         self.stuck_seconds += 1
         if self.result or self.stuck_seconds < STUCK_SECONDS_WHEN_ENDING:
             return
-        what = "a file that it named" if self.group else "its working folder or program"
+        what = "a file that it named" if self.launched else "its working folder or program"
         message = f"The command was stuck for {self.stuck_seconds} s on {what}; is a mount dead?"
-        outcome: tuple[int, Cause | None]
+        cause: Cause | None
         if self.stopping:
-            outcome = -int(signal.SIGKILL), "stopped"
+            code, cause = -int(signal.SIGKILL), "stopped"
         elif now - self.started_at > (self.run.get("max_seconds") or float("inf")):
-            outcome = TIMED_OUT, "timeout"
+            code, cause = TIMED_OUT, "timeout"
         elif self.stuck_seconds > (self.run.get("max_silence_seconds") or float("inf")):
-            outcome = WENT_SILENT, "silence"
+            code, cause = WENT_SILENT, "silence"
         elif self.stuck_seconds >= STUCK_SECONDS:
-            outcome = (LOST_TRACK, None) if self.group else (LAUNCH_FAILED, "launch")
+            code, cause = (LOST_TRACK, None) if self.launched else (LAUNCH_FAILED, "launch")
         else:
             return
         self.stopping = True
         self.kill()
-        self.finish(*outcome, message)
+        self.finish(code, cause, message)
 
     def rewind(self) -> None:
         """After a reconnect, send again all that the engine has not confirmed."""

@@ -54,7 +54,6 @@ class Command:
         self.attempt = attempt
         self.argv = [*settings.wrapper, *run["argv"]]
         self.folder = run.get("cwd") or None
-        self.mark = "{}/{}/{}".format(*attempt.key)
         self.reader = DirectiveReader()
         self.account: Account | None = None
         self.variables: dict[str, str] = {}  # on top of those that the blade inherited
@@ -67,7 +66,7 @@ class Command:
                 raise LaunchError(f"This blade runs commands as their owner, and {owner!r} is not in its owners file")
             self.variables.update(USER=owner, LOGNAME=owner, HOME=self.account.home)
         self.variables.update(run["env"])
-        self.variables[MARK.decode()] = self.mark
+        self.variables[MARK] = attempt.mark
         if devices is not None:
             self.variables["CUDA_VISIBLE_DEVICES"] = devices
 

@@ -1,7 +1,6 @@
 """One WebSocket to the engine. Opening it blocks; after that nothing does."""
 
 import socket
-import sys
 from pathlib import Path
 from typing import Any
 
@@ -11,11 +10,11 @@ from websockets.frames import Frame, Opcode
 from websockets.protocol import State
 from websockets.uri import parse_uri
 
+from harrow_blade.machine import BUNDLED_CERTIFICATES, INSTALL_FOLDER
 from harrow_blade.messages import MAX_FRAME_BYTES, SOCKET_PATH, FromBlade, pack, unpack
 from harrow_blade.settings import Settings
 
 OPEN_SECONDS = 10
-BUNDLED_CERTIFICATES = "ca-certificates.crt"  # in the self-contained runtime, for images that have none
 _READ_BYTES = 2**16  # more than a TLS record, so none is left half read where poll cannot see it
 
 
@@ -48,7 +47,7 @@ class Connection:
         import ssl  # megabytes that a blade on plain HTTP never needs
 
         context = ssl.create_default_context(cafile=ca_file)
-        if not ca_file and (bundled := Path(sys.prefix, BUNDLED_CERTIFICATES)).exists():
+        if not ca_file and (bundled := Path(INSTALL_FOLDER, BUNDLED_CERTIFICATES)).exists():
             context.load_verify_locations(bundled)
         self._socket = context.wrap_socket(self._socket, server_hostname=host)
         self._would_block = (ssl.SSLWantReadError, ssl.SSLWantWriteError)

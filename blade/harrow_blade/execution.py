@@ -54,7 +54,11 @@ class Execution:
             else:
                 self._end(_TIDY)
             self._drain()
+        except Exception:
+            attempt.kill()
+            raise
         finally:
+            self._family.groups[worker] = attempt.group = 0
             for fd in self._open:
                 os.close(fd)
         attempt.percent = command.reader.percent
@@ -76,6 +80,7 @@ class Execution:
         except OSError as error:
             raise LaunchError(f"Cannot start {command.argv[0]!r}: {error.strerror}") from None
         self._family.groups[worker] = self._attempt.group = self._pid
+        self._attempt.launched = True
         if self._attempt.result:  # the launch hung for so long that the attempt was ended without it
             self._attempt.kill()
         if self._settings.in_pod:
@@ -172,7 +177,7 @@ class Execution:
             self._code, self._usage = os.waitstatus_to_exitcode(status), usage
 
     def _survivors(self) -> list[int]:
-        found = self._family.survivors(self._pid, self._command.mark.encode())
+        found = self._family.survivors(self._pid, self._attempt.mark)
         if self._code is None and -self._pid not in found:  # it moved to another group
             found.append(self._pid)
         return found

@@ -4,6 +4,7 @@ A command leads a process group. On Linux a descendant that leaves the group is 
 is a child of the supervisor, and its environment says which attempt it came from.
 """
 
+import glob
 import mmap
 import os
 import signal
@@ -12,8 +13,8 @@ from contextlib import suppress
 
 from harrow_blade import machine
 
-MARK = b"HARROW_ATTEMPT_ID"
-MOST_WORKERS = 16384
+MARK = "HARROW_ATTEMPT_ID"
+MOST_WORKERS = 4096
 
 
 def send(pid: int, number: int) -> bool:
@@ -23,6 +24,16 @@ def send(pid: int, number: int) -> bool:
     except (ProcessLookupError, PermissionError):
         return False
     return True
+
+
+def _mark_of(pid: int) -> str:
+    variables = "\0" + os.fsdecode(machine.read(f"/proc/{pid}/environ"))
+    return variables.partition(f"\0{MARK}=")[2].partition("\0")[0]
+
+
+def _start_time(pid: int) -> int:
+    fields = machine.read(f"/proc/{pid}/stat").rpartition(b")")[2].split()
+    return int(fields[19]) if fields else 0
 
 
 class Family:
@@ -40,22 +51,31 @@ class Family:
     def add_agent(self) -> None:
         self._others.add(os.getpid())
 
-    def survivors(self, group: int, mark: bytes) -> list[int]:
+    def survivors(self, group: int, mark: str) -> list[int]:
         """What is left of one attempt, as targets for `send`. Unmarked orphans fall to the last one running."""
         found = [-group] if send(-group, 0) else []
         for pid in self._children() - self._others:
             with suppress(ProcessLookupError):
-                its_group = os.getpgid(pid)
-                if its_group == group:
+                if os.getpgid(pid) == group:
                     continue
-                variables = machine.read(f"/proc/{pid}/environ").split(b"\0")
-                if MARK + b"=" + mark in variables or (self._only_ours and self._is_stray(group, variables)):
+                its_mark = _mark_of(pid)
+                if its_mark == mark or (not its_mark and self._only_ours and set(self.groups) <= {0, group}):
                     found.append(pid)
         return found
 
-    def _is_stray(self, group: int, variables: list[bytes]) -> bool:
-        unmarked = not any(variable.startswith(MARK + b"=") for variable in variables)
-        return unmarked and not any(other and other != group for other in self.groups)
+    def kill_marked(self, marks: set[str]) -> None:
+        """For the agent, when the supervisor may have gone. Its orphans then went to the agent's new parent."""
+        began, deadline = _start_time(os.getpid()), time.monotonic() + 2
+        while time.monotonic() < deadline:
+            targets = [-group for group in self.groups if group]
+            for listing in glob.glob(f"/proc/{os.getppid()}/task/*/children"):
+                siblings = map(int, machine.read(listing).split())
+                targets += [pid for pid in siblings if _start_time(pid) >= began and _mark_of(pid) in marks]
+            if not targets:
+                return
+            for target in targets:
+                send(target, signal.SIGKILL)
+            time.sleep(0.005)
 
     def kill_all(self) -> None:
         """For the supervisor, once the agent has gone."""

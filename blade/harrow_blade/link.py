@@ -26,9 +26,10 @@ class Link:
         wake: Callable[[], None],
         hello: Callable[[], Hello],
         heartbeat: Callable[[], Heartbeat],
+        handle: Callable[[Any], None],
     ) -> None:
         self._settings, self._poller, self._wake = settings, poller, wake
-        self._hello, self._heartbeat = hello, heartbeat
+        self._hello, self._heartbeat, self._handle = hello, heartbeat, handle
         self.connection: Connection | None = None
         self.welcomed = False
         self.refusal: str | None = None
@@ -52,6 +53,7 @@ class Link:
             else:
                 self.connection, self.due = outcome, now + 3 * OPEN_SECONDS
                 self._poller.register(outcome.fd, select.POLLIN)
+                self.exchange(now)  # a refusal may have come with the handshake
                 self.send([self._hello()])
         elif now < self.due:
             pass
@@ -72,7 +74,7 @@ class Link:
             self._dialled = error
         self._wake()
 
-    def exchange(self, now: float, handle: Callable[[Any], None]) -> None:
+    def exchange(self, now: float) -> None:
         """Call when the socket has an event."""
         assert self.connection
         self._heard_at = now
@@ -82,7 +84,7 @@ class Link:
                     raise (Refused if message["final"] else ConnectionError)(message["message"])
                 if message["type"] == "welcome":
                     self._welcome(now, message["heartbeat_seconds"])
-                handle(message)
+                self._handle(message)
             self.connection.check_open()
         except (OSError, Refused, ValueError, KeyError, TypeError) as error:  # a garbled frame ends no render
             self.drop(error)

@@ -4,6 +4,11 @@ import os
 import re
 import sys
 
+# Where this Python is installed. In the self-contained runtime, these two files are there too.
+INSTALL_FOLDER = os.path.dirname(os.path.dirname(sys.executable))
+LOADER = "ld.so"
+BUNDLED_CERTIFICATES = "ca-certificates.crt"  # for images that have none
+
 
 def read(path: str) -> bytes:
     """A file of the kernel's, or nothing if this system lacks it or its process has gone."""

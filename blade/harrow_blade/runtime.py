@@ -21,7 +21,7 @@ import zipfile
 from collections.abc import Iterable
 from pathlib import Path
 
-from harrow_blade.connection import BUNDLED_CERTIFICATES
+from harrow_blade.machine import BUNDLED_CERTIFICATES, LOADER
 
 PACKAGES = ("harrow_blade", "msgpack", "websockets")
 _UNUSED_MODULES = re.compile(
@@ -43,7 +43,8 @@ def build(target: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
     python = Path(sys.executable).resolve()
     shutil.copy(python, target / "bin/python")
-    _zip_standard_library(library.with_name(f"python{major}{minor}.zip"))
+    archive = library.with_name(f"python{major}{minor}.zip")
+    _zip_standard_library(archive)
     extensions = [
         path
         for path in Path(sysconfig.get_config_var("DESTSHARED")).glob("*.so")
@@ -54,7 +55,7 @@ def build(target: Path) -> None:
     packages = library / "site-packages"
     _copy_packages(packages)
     # Debian's Python looks in dist-packages, and this file settles the path for every build.
-    entries = (library.with_name(f"python{major}{minor}.zip"), library / "lib-dynload", packages)
+    entries = (archive, library / "lib-dynload", packages)
     (target / "bin/python._pth").write_text("".join(f"../{entry.relative_to(target)}\n" for entry in entries))
     _copy_libraries([python, *extensions, *packages.rglob("*.so")], target)
     if certificates := ssl.get_default_verify_paths().cafile:
@@ -96,7 +97,7 @@ def _copy_libraries(programs: Iterable[Path], target: Path) -> None:
             libraries[name] = path
     for name, path in libraries.items():
         shutil.copy(path, target / "lib" / name)
-    shutil.copy(loader[1], target / "ld.so")
+    shutil.copy(loader[1], target / LOADER)
 
 
 def main() -> None:

@@ -59,7 +59,4 @@ class Workers:
             attempt.finish(LAUNCH_FAILED, "launch", str(error))
         except Exception as error:  # whatever went wrong, the engine must get a result
             say(traceback.format_exc())
-            attempt.kill()
             attempt.finish(LOST_TRACK, None, f"The blade lost track of the command: {error!r}")
-        finally:
-            self._family.groups[number] = attempt.group = 0

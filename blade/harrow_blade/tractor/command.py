@@ -9,6 +9,7 @@ from pathlib import Path
 from harrow_blade.attempt import Attempt
 from harrow_blade.command import Command
 from harrow_blade.directives import DirectiveReader
+from harrow_blade.machine import INSTALL_FOLDER, LOADER
 from harrow_blade.messages import MAX_FRAME_BYTES
 from harrow_blade.settings import Settings
 from harrow_blade.spawn import as_account
@@ -116,6 +117,6 @@ def _resolve(argv: list[str], wrapper: list[str]) -> list[str]:
         return [*wrapper, *argv]
     if len(argv) > 2 and argv[1].lower() == "system":
         return [*wrapper, "bash", "-c", " ".join(argv[2:])]
-    loader = Path(sys.prefix, "ld.so")  # the self-contained runtime's Python starts only through its own loader
-    prefix = [str(loader), "--library-path", f"{sys.prefix}/lib"] if loader.exists() else []
+    loader = Path(INSTALL_FOLDER, LOADER)  # the self-contained runtime's Python starts only through its own loader
+    prefix = [str(loader), "--library-path", f"{INSTALL_FOLDER}/lib"] if loader.exists() else []
     return [*prefix, sys.executable, "-I", "-S", "-X", "utf8", str(Path(__file__).with_name("builtin.py")), *argv[1:]]

@@ -1,11 +1,11 @@
 """The variables that Tractor gives a command, and those that its environment keys choose."""
 
 import os
-import sys
 from collections import ChainMap
 from collections.abc import Iterator, Mapping, MutableMapping, Sequence
 from fnmatch import fnmatchcase
 
+from harrow_blade.machine import INSTALL_FOLDER
 from harrow_blade.messages import Run, TractorLaunch
 from harrow_blade.settings import Settings
 from harrow_blade.tractor.substitution import expand_variables
@@ -27,7 +27,7 @@ def add_variables(variables: dict[str, str], run: Run, settings: Settings) -> Ma
         TR_SPOOLADDR=launch.get("spool_address", ""),
         TR_SPOOLUUID=launch.get("spool_uuid", ""),
         REMOTEHOST=launch.get("spool_host", ""),
-        TR_ENV_TRACTOR_ROOT=sys.prefix,
+        TR_ENV_TRACTOR_ROOT=INSTALL_FOLDER,
         TRACTOR_JOB_OWNER=run["owner"],
     )
     variables["TR_ENV_KEY"] = ",".join(_apply_keys(visible, launch))
