@@ -10,12 +10,14 @@ from starlette.requests import HTTPConnection
 
 from harrow.errors import HarrowError, Invalid
 from harrow.resources.common import describe_errors
-from harrow_api import logs, probes
+from harrow_api import logs, metrics, probes
 from harrow_api.access import USERS
 from harrow_api.blades import socket
+from harrow_api.dashboard import files as dashboard
 from harrow_api.guards import Guards
-from harrow_api.native import blades, jobs, policy, tasks, tokens
+from harrow_api.native import routes as native
 from harrow_api.services import Services
+from harrow_api.tractor import routes as tractor
 
 
 def create_app(services: Services) -> FastAPI:
@@ -24,9 +26,10 @@ def create_app(services: Services) -> FastAPI:
     app.add_exception_handler(HarrowError, _refuse)
     app.add_exception_handler(RequestValidationError, _refuse)
     app.add_middleware(Guards, farm=services.farm)
-    for router in jobs.router, tasks.router, blades.router, tokens.router, policy.router:
-        app.include_router(router, prefix="/api/v1")
-    for router in socket.router, logs.router, probes.router:
+    native.mount(app, services)
+    metrics.mount(app, services)
+    # Tractor's comes last, since it ends with a catch-all.
+    for router in socket.router, logs.router, probes.router, dashboard.router, tractor.router:
         app.include_router(router)
 
     @app.get("/api/v1/openapi.json", dependencies=[USERS], include_in_schema=False)

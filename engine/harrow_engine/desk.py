@@ -104,6 +104,8 @@ class Desk:
     def check_may_change(self, job: Job, who: Principal) -> None:
         if job.owner != who.name and not who.wrangles:
             raise Forbidden(f"job {job.jid} is {job.owner}'s; only its owner, a wrangler or an admin may change it")
+        if job.locked_by not in ("", who.name) and not who.wrangles:
+            raise Forbidden(f"job {job.jid} is locked by {job.locked_by}")
 
     def _check_names(self, spec: JobSpec, old: JobSpec | None) -> None:
         """Refuse what would only wait. What a job already named is let be, so that it can still be edited."""

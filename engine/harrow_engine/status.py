@@ -59,6 +59,8 @@ def _job_conditions(farm: Farm, job: Job) -> list[dict[str, Any]]:
         return [condition(resource, "Waiting", True, obstacle.reason, why.summary(obstacle))] if obstacle else []
     if not job.failed:
         return [condition(resource, "Complete", True, "Succeeded")]
+    if job.memo.halted:
+        return [condition(resource, "Failed", True, "KeptFailing", job.memo.halted)]
     if job.memo.store_lost and job.started is None:
         message = f"the store lost this job while it was {job.memo.store_lost}; a retry runs all of it again"
         return [condition(resource, "Failed", True, "StoreLost", message)]

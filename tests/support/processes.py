@@ -58,6 +58,10 @@ class Farm:
         self.api = self.client(self.token)
         return self
 
+    def leads(self):
+        with suppress(httpx.TransportError):
+            return self.api.get("/whoami").is_success
+
     def kill_server(self):
         self.server.kill()
         self.server.wait()

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -49,10 +50,25 @@ def settings_source(
 @store_options
 @click.option("--listen", metavar="HOST:PORT", help="Where to answer.  [default: 127.0.0.1:8080]")
 @click.option("--trust", metavar="CIDR", multiple=True, help="Admit Tractor spoolers from this network.")
-def serve(**options: Any) -> None:
+@click.option(
+    "--local-blades",
+    is_flag=True,
+    help="Start pools' blades on this machine. Only for a farm with one user: tasks can read the server's files.",
+)
+@click.option("--kubernetes", metavar="NAMESPACE", help="Run the operator for this namespace, from a pod in it.")
+def serve(local_blades: bool, kubernetes: str | None, **options: Any) -> None:
     """Run the farm's server."""
     import uvloop
 
-    from harrow_cli.server import run
+    from harrow_cli.server import drivers, run
 
-    uvloop.run(run.serve(settings_source(**options)))
+    if kubernetes and local_blades:
+        raise click.UsageError("--local-blades is for a server outside Kubernetes")
+
+    source = settings_source(**options)
+    blades: run.Part = partial(drivers.start_driver, local=local_blades)
+    if kubernetes:
+        from harrow_cli.server.cluster import in_cluster
+
+        source.in_cluster, blades = True, partial(in_cluster, namespace=kubernetes)
+    uvloop.run(run.serve(source, blades))

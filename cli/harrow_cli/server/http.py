@@ -10,6 +10,7 @@ import uvicorn
 from starlette.types import ASGIApp
 
 from harrow.errors import Invalid
+from harrow_api.tractor import wire
 from harrow_blade.messages import MAX_FRAME_BYTES
 from harrow_cli.server import process
 from harrow_engine.settings.server import ServerSettings
@@ -33,8 +34,8 @@ def url_of(listener: socket.socket, settings: ServerSettings) -> str:
 async def answering(app: ASGIApp, listener: socket.socket, settings: ServerSettings) -> AsyncIterator[None]:
     """The listener stays open afterwards, so that connections wait for the next app instead of being refused."""
     config = uvicorn.Config(
-        app,
-        http="h11",
+        wire.Wire(app),
+        http=wire.Protocol,
         ws="websockets-sansio",
         ws_max_size=MAX_FRAME_BYTES,
         ws_ping_interval=None,

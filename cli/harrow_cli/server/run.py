@@ -16,6 +16,7 @@ from pathlib import Path
 from harrow_api.app import create_app
 from harrow_api.services import Services
 from harrow_api.tokens import Tokens
+from harrow_api.tractor.mail import Mailer
 from harrow_cli.server import http, process
 from harrow_cli.server.first_tokens import provide_first_tokens
 from harrow_cli.server.leadership import take_lead
@@ -79,7 +80,8 @@ async def _serving(
     async with asyncio.TaskGroup() as tasks, AsyncExitStack() as stack:
         stack.callback(_cancel_all_but, asyncio.all_tasks())
         server = Server(http.url_of(listener, settings), data, services, scaler, tasks)
-        for loop in engine.run(), source.follow(engine), retention.keep_clean(desk), _watch_for_lag(engine):
+        chores = source.follow(engine), retention.keep_clean(desk), Mailer(engine).run(), _watch_for_lag(engine)
+        for loop in engine.run(), *chores:
             tasks.create_task(loop)
         for part in parts:
             await stack.enter_async_context(part(server))

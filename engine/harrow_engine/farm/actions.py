@@ -1,4 +1,4 @@
-"""What people do to tasks: retry, skip, kill and requeue."""
+"""What people do to tasks: retry, skip, kill, requeue and approve."""
 
 from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple
@@ -10,7 +10,7 @@ from harrow_engine.graph.nodes import NodeOptions
 from harrow_engine.graph.tasks import ACTIVE, BLOCKED, DETACHED, DONE, ERROR, READY, SKIPPED, State
 from harrow_engine.state.job import Job
 
-Action = Literal["retry", "skip", "kill", "requeue"]
+Action = Literal["retry", "skip", "kill", "requeue", "restart", "recover", "approve"]
 
 
 class _Rule(NamedTuple):
@@ -25,6 +25,9 @@ _RULES: dict[Action, _Rule] = {
     "skip": _Rule(ERROR, (ERROR, BLOCKED, READY, ACTIVE), SKIPPED, "skipped"),
     "kill": _Rule(ACTIVE, (ACTIVE, READY, BLOCKED), ERROR, "killed"),
     "requeue": _Rule(ACTIVE, (ACTIVE,), READY, "requeued"),
+    # Tractor's: the first also resets a task that is between two commands; the second keeps those that succeeded.
+    "restart": _Rule(ERROR, (ERROR, DONE, SKIPPED, ACTIVE, READY, BLOCKED), BLOCKED, "restarted"),
+    "recover": _Rule(ERROR, (ERROR, ACTIVE), READY, "recovered"),
 }
 
 
@@ -39,6 +42,8 @@ def check_task(job: Job, tid: int) -> None:
 
 def act(farm: Farm, job: Job, action: Action, who: str, tids: Sequence[int] | None, dependants: bool = False) -> int:
     """Apply an action to tasks, passing over those for which it makes no sense. Returns how many it applied to."""
+    if action == "approve":
+        return _approve(farm, job, who)
     rule, states = _RULES[action], job.tasks.states
     if not job.tasks.tids and job.memo.store_lost:
         raise Conflict(f"the script of job {job.jid} was lost with the store; spool it again")
@@ -48,13 +53,29 @@ def act(farm: Farm, job: Job, action: Action, who: str, tids: Sequence[int] | No
     chosen = [tid for tid in (_with_dependants(job, named) if dependants else named) if states[tid] in rule.applies_to]
     chosen = list(dict.fromkeys(chosen))
     for tid in chosen:
-        if states[tid] != DETACHED:  # by the retry of an earlier one
+        going = job.attempts[tid].stopping if tid in job.attempts else states[tid]
+        if going != DETACHED:  # by the retry of an earlier one
             attempts.put(farm, job, tid, rule.then, f"{rule.past} by {who}")
+    if chosen and job.memo.halted and action != "kill":
+        transitions.set_halted(farm, job, "")
     if chosen:
         listed = ", ".join(map(str, chosen[:20])) + (f" and {len(chosen) - 20:,} more" if len(chosen) > 20 else "")
         farm.record(job, who, action, f"task{'s' * (len(chosen) > 1)} {listed}")
     transitions.review(farm, job)
     return len(chosen)
+
+
+def _approve(farm: Farm, job: Job, who: str) -> int:
+    """Let go the steps whose scouts are done; if there is none, every step that waits for scouts."""
+    held = [step for step in job.tasks.steps if job.tasks.held_by_scouts(step)]
+    steps, before = job.tasks.awaiting_approval() or held, job.counts[READY]
+    for step in steps:
+        step.scouts = ()
+        job.memo.approved.append(step.name)
+        farm.save(job)
+        farm.record(job, who, "approve", f"step {step.name}")
+    transitions.resume(farm, job)
+    return job.counts[READY] - before
 
 
 def _with_dependants(job: Job, tids: Sequence[int]) -> list[int]:

@@ -3,7 +3,7 @@
 from harrow_engine.farm import failures, hosts, transitions
 from harrow_engine.farm.changes import Order
 from harrow_engine.farm.failures import Result, Verdict
-from harrow_engine.farm.farm import Farm
+from harrow_engine.farm.farm import HARROW, Farm
 from harrow_engine.graph.nodes import Fragment, NodeOptions
 from harrow_engine.graph.tasks import ACTIVE, BLOCKED, DETACHED, DONE, ERROR, READY, SKIPPED, State
 from harrow_engine.scheduler.cohorts import Lane
@@ -74,7 +74,18 @@ def finish(farm: Farm, attempt: Attempt, result: Result) -> None:
         _try_again(farm, job, tid, verdict.reason)
     else:
         transitions.move(farm, job, tid, ERROR, verdict.reason)
+        _halt_if_hopeless(farm, attempt, result)
     transitions.review(farm, job)
+
+
+def _halt_if_hopeless(farm: Farm, attempt: Attempt, result: Result) -> None:
+    job, way = attempt.job, (result.code, result.cause)
+    job.streak = way, job.streak[1] + 1 if job.streak[0] == way else 1
+    most = farm.settings.failures.halt_after if job.spec.halt_after is None else job.spec.halt_after
+    if 0 < most <= job.streak[1] and job.counts[READY] and not job.stopped:
+        reason = f"it stopped itself after {most} tasks in a row failed the same way: {attempt.reason}"
+        transitions.set_halted(farm, job, reason)
+        farm.record(job, HARROW, "halt", reason)
 
 
 def is_own_work(attempt: Attempt) -> bool:
@@ -85,7 +96,9 @@ def is_own_work(attempt: Attempt) -> bool:
 
 def _succeed(farm: Farm, attempt: Attempt) -> None:
     job, tid, options = attempt.job, attempt.tid, attempt.command.options
-    history = job.histories.get(tid)
+    history, job.streak = job.histories.get(tid), (None, 0)
+    if job.memo.halted and tid:  # it is not hopeless after all
+        transitions.set_halted(farm, job, "")
     hosts.note_success(farm, attempt.blade.host, history.failed_hosts if history else ())
     if not isinstance(options, NodeOptions):
         transitions.move(farm, job, tid, DONE, "")

@@ -4,7 +4,7 @@ import signal
 from typing import NamedTuple
 
 from harrow.quantities import describe_memory
-from harrow_engine.elastic.sizes import next_memory_up
+from harrow_engine.elastic.sizes import memory_for_retry
 from harrow_engine.farm.farm import Farm
 from harrow_engine.graph.nodes import NodeOptions
 from harrow_engine.state.job import Attempt
@@ -67,7 +67,7 @@ def judge(farm: Farm, attempt: Attempt, result: Result) -> Verdict:
         if history.losses < settings.max_blade_losses:
             return Verdict("lost", reason, again=True)
         return Verdict("lost", f"{reason}; {history.losses} blades have now been lost under this task")
-    if result.cause == "memory" and (memory := next_memory_up(farm.policy, attempt.blade.facts, attempt.taken)):
+    if result.cause == "memory" and (memory := memory_for_retry(farm.policy, attempt)):
         history.memory = memory
         return Verdict("failed", f"{reason}; it runs again with {describe_memory(memory)}", again=True)
     if isinstance(options, NodeOptions) and result.code in options.resume_codes:

@@ -38,6 +38,9 @@ def reserve_jids(farm: Farm, up_to: int) -> None:
 def lay_out(job: Job, script: Fragment | None) -> None:
     job.tasks = Tasks(job.spec.steps)
     job.counts = job.tasks.counts
+    for step in job.tasks.steps:
+        if step.name in job.memo.approved:
+            step.scouts = ()
     if script:
         job.tasks.add(script)
     if job.memo.store_lost:
@@ -80,7 +83,12 @@ def await_other_jobs(farm: Farm, job: Job, already_met: list[str]) -> None:
 def check_edit(old: JobSpec, new: JobSpec) -> None:
     def shape(step: Step) -> dict[str, object]:
         frames = step.frames and parse_frames(step.frames)
-        return {"name": step.name, "frames": frames, "chunk": step.chunk, "needs": step.model_dump()["needs"]}
+        return {
+            "name": step.name,
+            "frames": frames,
+            "chunk": step.chunk,
+            **step.model_dump(include={"needs", "scouts"}),
+        }
 
     fixed = "is fixed once a job is accepted; submit a new job, or delete this one first"
     if old.owner != new.owner:
@@ -106,6 +114,8 @@ def edit(farm: Farm, job: Job, resource: resources.Job) -> None:
     if job.loaded and (old.steps, old.service, old.limits) != (new.steps, new.service, new.limits):
         transitions.refile(farm, job)
     await_other_jobs(farm, job, [reference for reference in old.after_jobs if reference not in job.memo.awaited])
+    if new.paused and not old.paused:
+        job.memo.paused_at = farm.now()
     if old.after != new.after:
         _wake_at_start_time(farm, job)
     farm.save(job)

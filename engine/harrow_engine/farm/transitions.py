@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from itertools import pairwise
 
 from harrow_engine.farm.farm import HARROW, Farm
 from harrow_engine.graph.tasks import ACTIVE, BLOCKED, DONE, ERROR, READY, State
@@ -17,7 +18,7 @@ def move(farm: Farm, job: Job, tid: int, state: State, reason: str) -> None:
         job.histories.pop(tid, None)
         if not was_met:
             step = job.tasks.step(tid)
-            release(farm, job, job.tasks.dependants(tid, whole_steps=not (step and step.unmet)))
+            release(farm, job, job.tasks.dependants(tid, whole_steps=not (step and step.unmet)) + _scouted(job, tid))
     elif was_met:
         _block_dependants(farm, job, tid)
 
@@ -38,7 +39,7 @@ def settle(farm: Farm, job: Job, tid: int, reason: str) -> None:
 
 def _set(farm: Farm, job: Job, tid: int, state: State, count: int = 1) -> None:
     """Blocked and ready follow from the graph, so a change between them needs no row in the store."""
-    dispatchable = job.deleted is None or not tid
+    dispatchable = not (job.stopped and tid)
     if dispatchable and job.tasks.states[tid] == READY:
         farm.index.remove_ready(job, tid, count)
     job.tasks.set(tid, state, count)
@@ -92,12 +93,18 @@ def _block_dependants(farm: Farm, job: Job, tid: int) -> None:
     undone = [tid]
     while undone:
         step = job.tasks.step(undone[-1])
-        for tids in job.tasks.dependants(undone.pop(), whole_steps=not step or step.unmet == 1):
+        for tids in _scouted(job, undone[-1]) + job.tasks.dependants(undone.pop(), not step or step.unmet == 1):
             for piece in (piece for run in job.tasks.runs(READY, tids) for piece in alike(job, run)):
                 _set(farm, job, piece.start, BLOCKED, len(piece))
             if job.tasks.is_group(tids.start) and job.tasks.states[tids.start] == DONE:
                 _set(farm, job, tids.start, BLOCKED)
                 undone.append(tids.start)
+
+
+def _scouted(job: Job, tid: int) -> list[range]:
+    """The tasks that wait for this one as their scout."""
+    step = job.tasks.step(tid)
+    return [range(one + 1, other) for one, other in pairwise(step.scouts)] if step and tid in step.scouts else []
 
 
 def _delay(farm: Farm, job: Job, tid: int) -> None:
@@ -124,16 +131,24 @@ def requirement_changing(farm: Farm, job: Job, tid: int) -> Iterator[None]:
 def refile(farm: Farm, job: Job) -> None:
     """File a job's ready tasks anew, after a change to what they require."""
     farm.index.clear_ready(job)
-    for stretch in [range(1), *(job.tasks.stretches() if job.deleted is None else ())]:
+    for stretch in [range(1), *(() if job.stopped else job.tasks.stretches())]:
         for piece in (piece for run in job.tasks.runs(READY, stretch) for piece in alike(job, run)):
             farm.index.add_ready(job, piece.start, len(piece))
+
+
+def set_halted(farm: Farm, job: Job, reason: str) -> None:
+    job.memo.halted, job.streak = reason, (None, 0)
+    refile(farm, job)
+    farm.save(job)
 
 
 def review(farm: Farm, job: Job) -> None:
     """Work out from the tasks' states whether the job has ended, so that no ending hangs on one event."""
     counts, states = job.tasks.counts, job.tasks.states
-    can_run = job.deleted is None and (counts[READY] or len(job.delayed) > (0 in job.delayed))
-    working = bool(counts[ACTIVE] or can_run)
+    working = bool(counts[ACTIVE]) or (
+        not job.stopped
+        and bool(counts[READY] or len(job.delayed) > (0 in job.delayed) or job.tasks.awaiting_approval())
+    )
     if job.tasks.closing:
         _run_closing_commands(farm, job, "" if working else _ending(job))
     working = working or states[0] in (READY, ACTIVE) or 0 in job.delayed

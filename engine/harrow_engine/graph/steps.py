@@ -14,6 +14,8 @@ class StepTasks:
     tids: range
     chunks: Chunks | None
     unmet: int  # its tasks that are not done
+    scouts: tuple[int, ...]  # the tids that its other tasks wait for
+    needs_approval: bool  # they then wait for a person too
     needs: list[tuple["StepTasks", FrameWindow | None]] = field(default_factory=list)
     dependants: list[tuple["StepTasks", FrameWindow | None]] = field(default_factory=list)
 
@@ -43,7 +45,9 @@ def lay_out(steps: Sequence[Step]) -> list[StepTasks]:
     for number, step in enumerate(steps):
         chunks = step.chunks()
         count = 1 if chunks is None else len(chunks)
-        named[step.name] = StepTasks(number, step.name, range(first, first + count), chunks, count)
+        tids = range(first, first + count)
+        scouts = (tids[0], tids[(count - 1) // 2], tids[-1]) if step.scouts and count > 3 else ()
+        named[step.name] = StepTasks(number, step.name, tids, chunks, count, scouts, step.scouts == "untilApproved")
         first += count
     for step in steps:
         for need in step.needs:

@@ -7,7 +7,7 @@ import re
 from array import array
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from enum import IntEnum
 
 from harrow.frames import describe_frames
@@ -132,10 +132,20 @@ class Tasks:
             return
         for upstream, window in step.needs:
             yield from upstream.near(step.frames(tid), window.before, window.after) if window else [upstream.tids]
+        yield from (range(scout, scout + 1) for scout in step.scouts if tid not in step.scouts)
+
+    def held_by_scouts(self, step: StepTasks) -> bool:
+        return bool(step.scouts) and (step.needs_approval or any(self.states[tid] < DONE for tid in step.scouts))
+
+    def awaiting_approval(self) -> list[StepTasks]:
+        scouted = (step for step in self.steps if step.scouts and step.needs_approval and step.unmet)
+        return [step for step in scouted if all(self.states[tid] >= DONE for tid in step.scouts)]
 
     def needs_met(self, tid: int) -> bool:
         if (step := self.step(tid)) is None:
             return not tid or not self._node_unmet[tid - self.first_node]
+        if step.scouts and tid not in step.scouts and self.held_by_scouts(step):
+            return False
         return all(
             not upstream.unmet
             or (
@@ -164,13 +174,18 @@ class Tasks:
         """The blocked tasks among `tids`, which are nodes or of one step, whose needs are met."""
         step = self.step(tids.start)
         pending = [(upstream, window) for upstream, window in step.needs if upstream.unmet] if step else []
-        if step and not pending:
+        if step and self.held_by_scouts(step):
+            yield from self._each_unblocked(tid for tid in step.scouts if tid in tids)
+        elif step and not pending:
             yield from self.runs(BLOCKED, tids)
         elif not step or not any(
             window is None or (upstream.unmet == len(upstream.tids) and upstream.covers(step))
             for upstream, window in pending
         ):
-            yield from (range(tid, tid + 1) for tid in tids if self.states[tid] == BLOCKED and self.needs_met(tid))
+            yield from self._each_unblocked(tids)
+
+    def _each_unblocked(self, tids: Iterable[int]) -> Iterator[range]:
+        return (range(tid, tid + 1) for tid in tids if self.states[tid] == BLOCKED and self.needs_met(tid))
 
     def stretches(self) -> list[range]:
         """All tids, cut so that each stretch is one step, or the nodes."""

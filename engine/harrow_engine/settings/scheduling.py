@@ -24,6 +24,9 @@ class FailureSettings(Model):
         3, description="Bench a host after this many of its failed tasks in a row succeed elsewhere. 0 means never."
     )
     bench_seconds: Seconds = Field(600, description="How long a benched host gets no work.")
+    halt_after: Count = Field(
+        25, description="A job stops itself when this many tasks in a row end in error the same way. 0 means never."
+    )
     sick_seconds: float = Field(300, ge=1, le=10**9, description="A blade that is silent for this long is lost.")
     lost_blade_seconds: Seconds = Field(
         60, description="How long the tasks of a lost blade wait for its driver to end it, before they are requeued."

@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from harrow import resources
 from harrow.placeholders import frame_variables, substitute
-from harrow.resources.job import Execution, JobSpec, Phase
+from harrow.resources.common import GROUP
+from harrow.resources.job import Execution, JobSpec, Phase, Step
 from harrow.service import all_of
 from harrow_engine.graph.nodes import NodeOptions
 from harrow_engine.graph.tasks import State, Tasks
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 
 Key = tuple[str, int, int]  # the job's UID, the tid, and the attempt
 
+LOCK_ANNOTATION = f"{GROUP}/locked-by"
 UNKNOWN_OWNER = "nobody"
 _CLOSING = {"done": ("always", "done", "cleanup"), "error": ("always", "error"), "deleted": ("cleanup",)}
 
@@ -54,6 +56,9 @@ class Memo:
     closing_for: str = ""  # the ending for which task 0 runs: done, error or deleted
     marks: dict[str, str] = field(default_factory=dict)  # blade names; see NodeOptions
     edits: dict[str, dict[str, Any]] = field(default_factory=dict)  # to listed commands, by cid
+    approved: list[str] = field(default_factory=list)  # steps that no longer wait for their scouts
+    halted: str = ""  # why it stopped itself
+    paused_at: float = 0
     logs_removed: float = 0  # when
     store_lost: str = ""  # the phase that Kubernetes showed when the store turned out not to know the job
 
@@ -86,6 +91,7 @@ class Job(Contender):
         self.attempts: dict[int, Attempt] = {}  # those that run, by tid
         self.expansions: list[Expansion] = []
         self.lanes: dict[Requirement, Lane] = {}
+        self.streak: tuple[object, int] = None, 0  # how its last tasks failed, and how many in a row
         self.last_opened = 0.0
         self._edited_options: dict[int, tuple[dict[str, Any], NodeOptions]] = {}
         self.describe(resource)
@@ -101,6 +107,15 @@ class Job(Contender):
     @property
     def loaded(self) -> bool:
         return hasattr(self, "tasks")
+
+    @property
+    def locked_by(self) -> str:
+        return self.resource.metadata.annotations.get(LOCK_ANNOTATION, "")
+
+    @property
+    def stopped(self) -> bool:
+        """Its ready tasks are not even offered to the scheduler."""
+        return self.deleted is not None or bool(self.memo.halted)
 
     @property
     def phase(self) -> Phase:
@@ -165,6 +180,16 @@ class Job(Contender):
             tuple(sorted(limits)),
             tuple(sorted(optional)),
         )
+
+    def outputs(self, tid: int, command: Command) -> list[str]:
+        """The files that a task must write: `$(FRAME)` stands for each of its frames in turn."""
+        if not (isinstance(command.options, Step) and command.options.outputs and (step := self.tasks.step(tid))):
+            return []
+        if (frames := step.frames(tid)) is None:
+            return command.options.outputs
+        variables = frame_variables(frames, chunked=True)
+        each = [variables | {"FRAME": str(frame)} for frame in frames]
+        return list(dict.fromkeys(substitute(path, values) for values in each for path in command.options.outputs))
 
     def launch(self, tid: int, command: Command) -> tuple[list[str], dict[str, str]]:
         """The argv and the environment, with the task's frames filled in."""

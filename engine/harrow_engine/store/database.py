@@ -48,11 +48,16 @@ def connect(data: Path, url: str) -> sqlalchemy.Engine:
         )
     if not find_spec("psycopg"):
         raise Invalid("PostgreSQL needs its driver: install Harrow with the extra [postgres]")
-    # The driver reads the URL itself, so that everything that libpq understands works.
-    arguments = {"conninfo": url, "connect_timeout": 10, "tcp_user_timeout": 1000 * LEASE_SECONDS}
-    engine = sqlalchemy.create_engine("postgresql+psycopg://", max_overflow=-1, pool_pre_ping=True)
-    sqlalchemy.event.listen(engine, "do_connect", lambda _, __, ___, given: given.update(arguments) or None)
-    return engine
+    from psycopg import ProgrammingError, conninfo
+
+    try:
+        given = conninfo.conninfo_to_dict(url)
+    except ProgrammingError:  # its message would quote the password
+        raise Invalid("the database URL is malformed; percent-encode any special character in it") from None
+    arguments = {"connect_timeout": 10, "tcp_user_timeout": 1000 * LEASE_SECONDS} | given
+    return sqlalchemy.create_engine(
+        "postgresql+psycopg://", connect_args=arguments, max_overflow=-1, pool_pre_ping=True
+    )
 
 
 @contextmanager
@@ -92,18 +97,16 @@ class Database:
         self._upserts = {name: _upsert(table, mark) for name, table in SQLModel.metadata.tables.items()}
         self._remove_document = f"DELETE FROM {tables.DocumentRow.__tablename__} WHERE kind = {mark} AND name = {mark}"
 
-    @classmethod
-    def in_folder(cls, data: Path) -> "Database":
-        database = cls(connect(data, ""), print)
-        database.lead()
-        return database
-
     def lead(self) -> bool:
         """Become the one writer and bring the schema up to date, unless another server leads."""
         if not self._lease.acquire():
             return False
-        with self.transaction() as connection:
-            migrate(connection)
+        try:
+            with self.transaction() as connection:
+                migrate(connection)
+        except Conflict:
+            self.close()
+            raise
         return True
 
     def confirm_lead(self) -> None:

@@ -12,6 +12,7 @@ from harrow.resources.common import (
     Count,
     Model,
     Name,
+    Pattern,
     Priority,
     Resource,
     Resources,
@@ -107,17 +108,36 @@ class Step(Execution):
     )
     chunk: int = Field(1, ge=1, le=MAX_CHUNK, description="The most frames in one task.")
     needs: list[Need] = Field(default_factory=list, description="Steps that must be done first.")
+    scouts: Literal["untilDone", "untilApproved"] | None = Field(
+        None,
+        description="Run the first, middle and last tasks first, and hold the rest until those are done, or until "
+        "someone approves them.",
+    )
+    outputs: list[Text] = Field(
+        default_factory=list,
+        max_length=256,
+        description="Files that each frame must write, such as out/f$(FRAME:4).exr. A task that exits 0 but leaves "
+        "one missing, empty or untouched fails.",
+    )
+    fail_on: list[Annotated[Pattern, Field(min_length=1)]] = Field(
+        default_factory=list,
+        max_length=64,
+        description="Regular expressions. A task fails if a line of its output matches one, whatever its exit code.",
+    )
+    expected_seconds: Seconds | None = Field(
+        None, description="A task's likely run time, for forecasts, until some have run."
+    )
 
     def chunks(self) -> Chunks | None:
         return None if self.frames is None else Chunks(self.frames, self.chunk)
 
     @model_validator(mode="after")
     def _placeholders_fit_the_frames(self) -> Self:
-        for field, texts in ("command", self.command), ("env", list(self.env.values())):
+        for field, texts in ("command", self.command), ("env", list(self.env.values())), ("outputs", self.outputs):
             used = placeholders_in(texts)
             if used and self.frames is None:
                 raise Invalid(f".{field}: $({min(used)}) is used, but the step has no frames")
-            if "FRAME" in used and self.chunk > 1:
+            if "FRAME" in used and self.chunk > 1 and field != "outputs":
                 raise Invalid(
                     f".{field}: $(FRAME) would skip frames when chunk is {self.chunk}; "
                     "use $(FRAME_START) and $(FRAME_END)"
@@ -164,7 +184,13 @@ class JobSpec(Model):
     steps: list[Step] = Field(
         default_factory=list,
         max_length=MAX_STEPS,
-        description="The work. Step names, frames, chunk and needs are fixed once the job is accepted.",
+        description="The work. Step names, frames, chunk, needs and scouts are fixed once the job is accepted.",
+    )
+    deadline: AwareDatetime | None = Field(None, description="It is flagged when the forecast misses this time.")
+    halt_after: Count | None = Field(
+        None,
+        description="Stop, as Failed, when this many tasks in a row end in error the same way. A retry or a skip "
+        "revives it. 0 means never; the farm's default is 25.",
     )
     ttl_seconds_after_finished: Count | None = Field(
         None,

@@ -1,0 +1,86 @@
+"""What Harrow is timed against. Each runs `count` copies of a command on `SLOTS` slots, side by side or as a chain."""
+
+import logging
+import os
+import subprocess
+import tempfile
+import time
+from contextlib import contextmanager, suppress
+
+SLOTS = 8
+
+
+def spawn_loop(argv, count, chain=False):
+    """The limit: no scheduling, no store, no logs."""
+    quiet, running = [(os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0)], set()
+
+    def wait_for_one():
+        while (pid := os.wait()[0]) not in running:
+            pass
+        running.remove(pid)
+
+    for _ in range(count):
+        if len(running) == (1 if chain else SLOTS):
+            wait_for_one()
+        running.add(os.posix_spawn(argv[0], argv, {}, file_actions=quiet))
+    while running:
+        wait_for_one()
+
+
+def _run(argv, *_):
+    return subprocess.run(argv, check=True, stdout=subprocess.PIPE if len(argv) > 1 else None).stdout
+
+
+@contextmanager
+def dask():
+    """One worker with a thread for each slot, which was faster here than a worker for each core. State is in memory."""
+    from distributed import Client, LocalCluster, wait
+
+    options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": logging.CRITICAL}
+    with LocalCluster(n_workers=1, threads_per_worker=SLOTS, **options) as cluster, Client(cluster) as client:
+
+        def run(argv, count, chain=False):
+            futures = [] if chain else client.map(_run, [argv] * count, pure=False)
+            for _ in range(count if chain else 0):
+                futures = [client.submit(_run, argv, *futures, pure=False)]
+            wait(futures)
+            assert all(future.status == "finished" for future in futures)
+
+        yield run
+
+
+class _StillRunning(Exception):
+    pass
+
+
+def _give_up_unless_over(jobs):
+    if not all(job["completed"] for job in jobs.values()):
+        raise _StillRunning
+
+
+@contextmanager
+def hyperqueue():
+    """The server and worker that its Python package embeds. State is in memory, and a silent task gets no log."""
+    from hyperqueue import Job, LocalCluster
+    from hyperqueue.cluster import WorkerConfig
+
+    os.environ["RUST_LOG"] = "error"
+    with (
+        tempfile.TemporaryDirectory(dir="/var/tmp") as folder,
+        LocalCluster(worker_config=WorkerConfig(SLOTS)) as cluster,
+    ):
+        client = cluster.client()
+
+        def run(argv, count, chain=False):
+            job, last = Job(), []
+            log = f"{folder}/%{{JOB_ID}}/%{{TASK_ID}}" if "echo" in argv[0] else None
+            for _ in range(count):
+                last = [job.program(argv, stdout=log, stderr=None, deps=last if chain else ())]
+            submitted = client.submit(job)
+            while True:  # its own wait looks only once a second
+                with suppress(_StillRunning):
+                    assert not client.connection.wait_for_jobs((submitted.id,), _give_up_unless_over)
+                    return
+                time.sleep(0.001 if count < 100 else 0.01)
+
+        yield run
