@@ -3,8 +3,10 @@
 import threading
 
 from harrow_blade.attempt import Attempt
+from harrow_blade.checks import OUTPUT_MISSING, PATTERN_MATCHED, ErrorPatterns, OutputFiles
 from harrow_blade.directives import DirectiveReader
 from harrow_blade.family import MARK
+from harrow_blade.messages import Cause
 from harrow_blade.owners import Account
 from harrow_blade.settings import Settings
 
@@ -69,15 +71,31 @@ class Command:
         self.variables[MARK] = attempt.mark
         if devices is not None:
             self.variables["CUDA_VISIBLE_DEVICES"] = devices
+        self._outputs = OutputFiles(run["outputs"], self.folder) if run.get("outputs") else None
+        try:
+            self._patterns = ErrorPatterns(run["fail_on"]) if run.get("fail_on") else None
+        except ValueError as error:
+            raise LaunchError(f"The failOn pattern {error}") from None
 
     def on_output(self, data: bytes) -> None:
         """Empty data is the end."""
         self.attempt.write(self.reader.feed(data))
+        if self._patterns:
+            self._patterns.feed(data)
 
     def on_stdout(self, data: bytes) -> None:
         """Gets standard output when `separate_stdout` is set."""
         self.on_output(data)
 
-    def conclude(self, code: int) -> tuple[int, str]:
-        """The code to report for a command that ended by itself, and words to go with it."""
-        return code, ""
+    def conclude(self, code: int) -> tuple[int, Cause | None, str]:
+        """The code, cause and message to report for a command that ended by itself."""
+        if code == 0 and self.matched_line:
+            return PATTERN_MATCHED, "pattern", ""
+        if code == 0 and self._outputs and (complaint := self._outputs.complaint()):
+            return OUTPUT_MISSING, "output", complaint
+        return code, None, ""
+
+    @property
+    def matched_line(self) -> str:
+        """Worth telling however the command ended: it is often why it hung or crashed."""
+        return self._patterns.complaint if self._patterns else ""

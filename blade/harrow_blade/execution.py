@@ -63,6 +63,8 @@ class Execution:
                 os.close(fd)
         attempt.percent = command.reader.percent
         code, cause, message = self._judge(cause, kills_before)
+        if command.matched_line:
+            message = f"{message}. {command.matched_line}" if message else command.matched_line
         if usage := self._usage:
             peak = memory.true_peak(usage, self._sampled_peak)
             attempt.finish(code, cause, message, usage.ru_utime + usage.ru_stime, peak)
@@ -223,5 +225,4 @@ class Execution:
             and self._oom.claim(kills_before)
         ):
             return int(code), "memory", "The kernel killed it for lack of memory"
-        code, message = self._command.conclude(int(code))
-        return code, None, message
+        return self._command.conclude(int(code))

@@ -75,7 +75,7 @@ class Expansion(TypedDict):
     script: bytes
 
 
-Cause = Literal["launch", "timeout", "silence", "memory", "stopped"]
+Cause = Literal["launch", "timeout", "silence", "memory", "stopped", "output", "pattern"]
 
 
 class Result(TypedDict):
@@ -142,6 +142,8 @@ class Run(TypedDict):
     max_seconds: NotRequired[float]
     max_silence_seconds: NotRequired[float]
     max_output: NotRequired[int]  # in bytes; past it the start and the end are kept
+    outputs: NotRequired[Sequence[str]]  # files that exit code 0 must leave written and not empty; relative to `cwd`
+    fail_on: NotRequired[Sequence[str]]  # RE2 patterns; a line of output that matches turns exit code 0 into a failure
     tractor: NotRequired[TractorLaunch]
 
 

@@ -23,7 +23,7 @@ from pathlib import Path
 
 from harrow_blade.machine import BUNDLED_CERTIFICATES, LOADER
 
-PACKAGES = ("harrow_blade", "msgpack", "websockets")
+PACKAGES = ("harrow_blade", "msgpack", "re2", "websockets")
 _UNUSED_MODULES = re.compile(
     r"site-packages|dist-packages|sitecustomize|lib-dynload|config-|test|idlelib|tkinter|turtle|lib2to3|ensurepip|venv"
     r"|distutils|pydoc|unittest|asyncio|multiprocessing|xml|sqlite3|curses|dbm|wsgiref|doctest|pdb"

@@ -2,6 +2,7 @@
 
 It reaps orphans, passes signals on to the agent, and ends the agent if that freezes: Kubernetes cannot shorten the
 grace period of a pod that is already draining. Whichever of the two dies, the other kills the commands.
+SIGQUIT ends everything at once.
 """
 
 import ctypes
@@ -50,11 +51,11 @@ def supervise(settings: Settings, run_agent: Callable[[Family, Lifeline], int]) 
     lifeline = Lifeline(mmap.mmap(-1, 1), reader)
     forwarded = [n for n in FORWARDED if n != signal.SIGHUP or signal.getsignal(n) != signal.SIG_IGN]  # mind nohup
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-    signal.pthread_sigmask(signal.SIG_BLOCK, FORWARDED)  # until each process has its own signal pipe
+    signal.pthread_sigmask(signal.SIG_BLOCK, [*FORWARDED, signal.SIGQUIT])  # until each has its signal pipe
     if (agent := os.fork()) == 0:
         os.close(writer)
         _be_agent(run_agent, family, lifeline)
-    signals, _ = signal_pipe([*forwarded, signal.SIGCHLD])
+    signals, _ = signal_pipe([*forwarded, signal.SIGQUIT, signal.SIGCHLD])
 
     tick = min(settings.sick_seconds / 8, 0.5 if starter else 5)
     frozen_for = 0.0  # counted in ticks, so a machine that was suspended is not taken for frozen
@@ -63,6 +64,8 @@ def supervise(settings: Settings, run_agent: Callable[[Family, Lifeline], int]) 
             for number in os.read(signals, 512):
                 if number in forwarded:
                     send(agent, number)
+                elif number == signal.SIGQUIT:
+                    send(agent, signal.SIGKILL)
         else:
             frozen_for = 0 if lifeline.pulse[0] else frozen_for + tick
             lifeline.pulse[0] = 0

@@ -24,4 +24,5 @@ def test_the_runtime_runs_in_an_empty_root_as_any_user(engine):
     assert engine.run(["TractorBuiltIn", "PrintEnv", "LD_LIBRARY_PATH"], tractor={})["log"] == "/maya/lib\n"
     assert engine.run(["TractorBuiltIn", "Echo", "é"], tractor={})["log"] == "é\n"
     assert engine.run([*python, "-c", "import ssl; ssl.create_default_context()"])["log"] == ""
+    assert engine.run([*python, "-c", "print(404)"], fail_on=["40."])["cause"] == "pattern"
     assert engine.run("true")["cause"] == "launch"

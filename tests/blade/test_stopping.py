@@ -137,6 +137,17 @@ def test_a_frozen_agent_is_ended_even_while_draining(engine):
     assert not alive(pid)
 
 
+def test_sigquit_ends_everything_at_once_even_a_frozen_agent(engine):
+    blade = engine.start_blade()
+    agent = agent_of(blade)
+    (pid,) = engine.printed(engine.start("echo $$; exec sleep 60"))
+    agent.suspend()
+    blade.send_signal(signal.SIGQUIT)
+    assert blade.wait(10) == 137
+    assert not alive(pid)
+    assert not alive(agent.pid)
+
+
 def test_a_blade_can_go_with_the_process_that_started_it(engine):
     starter = engine.start_blade(
         "--exit-with-parent", program=["sh", "-c", '"$@" & wait', "sh", sys.executable, "-m", "harrow_blade"]

@@ -10,7 +10,7 @@ from harrow_blade.attempt import Attempt
 from harrow_blade.command import Command
 from harrow_blade.directives import DirectiveReader
 from harrow_blade.machine import INSTALL_FOLDER, LOADER
-from harrow_blade.messages import MAX_FRAME_BYTES
+from harrow_blade.messages import MAX_FRAME_BYTES, Cause
 from harrow_blade.settings import Settings
 from harrow_blade.spawn import as_account
 from harrow_blade.tractor.environment import add_variables
@@ -59,15 +59,14 @@ class TractorCommand(Command):
         elif directive["chunk"]:
             self._expand_file(os.fsdecode(directive["chunk"]), siblings=True)
 
-    def conclude(self, code: int) -> tuple[int, str]:
-        if self._declared_code is not None:
-            code = self._declared_code
+    def conclude(self, code: int) -> tuple[int, Cause | None, str]:
+        code, cause, message = super().conclude(code if self._declared_code is None else self._declared_code)
         if code == 0 and not self._failure:
             if self.separate_stdout:
                 self._add_tasks(bytes(self._script), "the command's output", siblings=False)
             elif self._expand:
                 self._expand_file(self._expand, siblings=False)
-        return code or (EXPANSION_FAILED if self._failure else 0), self._failure
+        return code or (EXPANSION_FAILED if self._failure else 0), cause, message or self._failure
 
     def _expand_file(self, name: str, siblings: bool) -> None:
         try:
