@@ -11,15 +11,20 @@ from fastapi.responses import StreamingResponse
 
 from harrow.errors import NotFound
 from harrow.resources.job import check_owner
-from harrow_api.access import USERS
 from harrow_api.guards import waits_on_purpose
 from harrow_api.services import services_of
+from harrow_api.tractor.control.access import SPOOLERS
 from harrow_engine.state.job import Job
 
 BLOCK_BYTES = 2**20
 _RANGE = re.compile(r"bytes=([0-9]{0,18})-([0-9]{0,18})")
 # A log is whatever a command printed, so no browser may take it for a page.
-_HEADERS = {"X-Content-Type-Options": "nosniff", "Cache-Control": "no-store", "Accept-Ranges": "bytes"}
+_HEADERS = {
+    "X-Content-Type-Options": "nosniff",
+    "Cache-Control": "no-store",
+    "Accept-Ranges": "bytes",
+    "Content-Security-Policy": "sandbox",
+}
 
 router = APIRouter(tags=["logs"])
 
@@ -28,7 +33,7 @@ def log_url(job: Job, tid: int) -> str:
     return f"/tractor/cmd-logs/{quote(job.owner, safe='')}/J{job.jid}/T{tid}.log"
 
 
-@router.get("/tractor/cmd-logs/{owner}/J{jid}/T{tid}.log", dependencies=[USERS], response_class=Response)
+@router.get("/tractor/cmd-logs/{owner}/J{jid}/T{tid}.log", dependencies=[SPOOLERS], response_class=Response)
 def read_log(
     request: Request, owner: str, jid: Annotated[int, Path(ge=1, le=2**62)], tid: Annotated[int, Path(ge=0, le=2**31)]
 ) -> Response:
@@ -51,7 +56,8 @@ def read_log(
             return Response(status_code=416, headers=headers | {"Content-Range": f"bytes */{size}"})
         status, headers = 206, headers | {"Content-Range": f"bytes {start}-{stop - 1}/{size}"}
     headers = headers | {"Content-Length": str(stop - start)}
-    return StreamingResponse(_blocks(path, start, stop) if size else [], status, headers, "text/plain; charset=utf-8")
+    kind = services.farm.settings.tractor.content_types.get(".log", "text/plain; charset=utf-8")
+    return StreamingResponse(_blocks(path, start, stop) if size else [], status, headers, kind)
 
 
 def _blocks(path: str, start: int, stop: int) -> Iterator[bytes]:

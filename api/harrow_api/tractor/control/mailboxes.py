@@ -1,0 +1,111 @@
+"""`subscribe`: a long poll for what has happened. Subscribers share one list of news, and each has its place in it."""
+
+import asyncio
+import time
+from collections import deque
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import islice
+from typing import Any
+
+from harrow_api.guards import waits_on_purpose
+from harrow_api.tractor.control import shapes, trust
+from harrow_api.tractor.control.calls import Answer, Call
+from harrow_api.tractor.control.search.rows import Row, widened
+from harrow_engine.engine import Engine
+from harrow_engine.farm.changes import Changes
+from harrow_engine.state.job import Attempt, Job
+
+POLL_SECONDS = 25  # under the 30 s after which older clients give up
+FORGET_SECONDS = 300
+MAX_NEWS = 10_000
+MAX_SUBSCRIBERS = 1000
+_JOB_EVENTS = {"succeeded": "Done", "failed": "Error", "delete": "deleted", "restore": "loaded", "edit": "edited"}
+
+News = tuple[int, list[Any]]  # with its jid
+
+
+class Mailboxes:
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+        self._news: deque[News] = deque(maxlen=MAX_NEWS)
+        self._count = 0  # of all the news there has been
+        self._places: dict[
+            str, tuple[int, float]
+        ] = {}  # by subscriber, least recent first: the count it has seen, and when
+        self._fresh = asyncio.Event()
+        self._last_jid = 0
+        engine.observers.append(self._observe)
+
+    async def subscribe(self, call: Call) -> Answer:
+        jids = set(call.numbers("jids") if call.given.get("jids") else [0])
+        subscriber = call.given.get("tsid") or f"{call.who.name}@{trust.address_of(call.request)}"
+        waits_on_purpose(call.request.scope)
+        self._forget_absentees()
+        seen = self._places.get(subscriber, (self._count, 0))[0]
+        self._mark(subscriber, seen)
+        found: list[list[Any]] = []
+        with suppress(TimeoutError):
+            async with asyncio.timeout(POLL_SECONDS):
+                while not found:
+                    if seen == self._count:
+                        await self._fresh.wait()
+                    unseen = reversed(list(islice(reversed(self._news), self._count - seen)))
+                    found, seen = [row for jid, row in unseen if jid in jids or 0 in jids], self._count
+        self._mark(subscriber, seen)
+        return {"mbox": found, "trigger": "updates" if found else "timeout"}
+
+    async def describe(self, call: Call) -> Answer:
+        self._forget_absentees()
+        return {"mboxes": [{"pending": self._count - seen} for seen, _ in self._places.values()]}
+
+    def _mark(self, subscriber: str, seen: int) -> None:
+        if not self._places:
+            self._last_jid = self._engine.farm.last_jid
+        self._places.pop(subscriber, None)
+        self._places[subscriber] = seen, time.monotonic()
+
+    def _forget_absentees(self) -> None:
+        while self._places:
+            subscriber, (_, when) = next(iter(self._places.items()))
+            if len(self._places) <= MAX_SUBSCRIBERS and when > time.monotonic() - FORGET_SECONDS:
+                return
+            del self._places[subscriber]
+
+    def _observe(self, changes: Changes) -> None:
+        self._forget_absentees()
+        if self._places and (news := list(self._news_of(changes))):
+            self._news += news
+            self._count += len(news)
+            self._fresh.set()
+            self._fresh = asyncio.Event()
+
+    def _news_of(self, changes: Changes) -> Iterator[News]:
+        farm, now, known = self._engine.farm, round(time.time(), 3), self._last_jid
+        counts: dict[Job, list[int]] = {}
+
+        def command(job: Job, tid: int, attempt: Attempt | None) -> News:
+            if job not in counts:
+                counts[job] = shapes.task_counts(widened(Row(), job=job))
+            succeeded = attempt and attempt.outcome == "succeeded"
+            letter = "D" if succeeded else shapes.STATE_LETTERS[job.tasks.states[tid]]
+            cid = attempt.command.cid if attempt else next((it.cid for it in job.commands(tid)), 0)
+            blade = f"{attempt.blade.name}/{attempt.blade.facts.address}" if attempt else ""
+            return job.jid, ["c", job.jid, tid, cid, letter, 0, blade, 0, *counts[job], job.owner, now]
+
+        for job in changes.jobs:
+            if job.jid > known:
+                self._last_jid = max(self._last_jid, job.jid)
+                yield job.jid, ["j", "loaded", job.jid, job.owner, now]
+        attempted = {(attempt.job, attempt.tid) for attempt in changes.attempts}
+        for job, tid in islice(changes.tasks, MAX_NEWS):
+            if (job, tid) not in attempted and tid and job.loaded:
+                yield command(job, tid, None)
+        for attempt in changes.attempts:
+            if attempt.job.loaded:
+                yield command(attempt.job, attempt.tid, attempt)
+        owners = {job.jid: job.owner for job in changes.jobs}
+        for event in changes.events:
+            if event.jid and event.action in _JOB_EVENTS:
+                owner = farm.jobs[event.jid].owner if event.jid in farm.jobs else owners.get(event.jid, event.who)
+                yield event.jid, ["j", _JOB_EVENTS[event.action], event.jid, owner, now]

@@ -1,0 +1,101 @@
+"""What /Tractor/queue does to jobs and tasks. With a list of jids, every job is checked before any is changed."""
+
+from collections.abc import Sequence
+
+from harrow.errors import Conflict, Forbidden, Invalid, NotFound
+from harrow_api.tractor.control import access
+from harrow_api.tractor.control.calls import Answer, Call
+from harrow_engine.farm import actions
+from harrow_engine.farm.actions import Action
+from harrow_engine.graph.tasks import ACTIVE, BLOCKED, ERROR, READY, STATES
+from harrow_engine.identity import Principal
+from harrow_engine.state.job import Job
+from harrow_engine.store import loading, queries
+
+_SUBSETS = {"error": ERROR, "active": ACTIVE}
+
+
+def changeable(call: Call, breaking_locks: bool = False) -> list[tuple[Job, Principal]]:
+    jobs = [call.farm.job(jid) for jid in call.numbers("jid")]
+    allowed = [(job, access.may_change(call.services, call.who, job)) for job in jobs]
+    for job, who in allowed:
+        if job.locked_by not in ("", who.name) and not (breaking_locks and who.wrangles):
+            raise Forbidden(f"job {job.jid} is locked by {job.locked_by}, who or a wrangler can unlock it")
+    return allowed
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'s' * (count != 1)}"
+
+
+async def _act(call: Call, action: Action, done: str) -> Answer:
+    """On the tasks that `tid` lists, or on those in the state that `tid` or `tsubset` names."""
+    subset, chosen = call.given.get("tid") or call.given.get("tsubset", ""), []
+    for job, who in changeable(call):
+        await call.services.engine.open(job)
+        if subset not in _SUBSETS and "tsubset" in call.given and not call.given.get("tid"):
+            raise Invalid(f"tsubset is error or active, not {subset[:40]!r}")
+        tids = actions.in_state(job, _SUBSETS[subset]) if subset in _SUBSETS else call.numbers("tid")
+        for tid in tids:
+            actions.check_task(job, tid)
+        chosen.append((job, who, tids))
+    count = sum([await call.services.desk.act(job, action, who, tids) for job, who, tids in chosen])
+    if not count and subset not in _SUBSETS:
+        job, _, tids = chosen[0]
+        state = STATES[job.tasks.states[tids[0]]].word
+        raise Conflict(f"task {tids[0]} of job {job.jid} is {state}, so it cannot be {done}")
+    return {"msg": f"{counted(count, 'task')} {done}"}
+
+
+async def retry_subset(call: Call) -> Answer:
+    if call.text("tsubset") == "active":
+        return await _act(call, "requeue", "requeued")
+    return await _act(call, "retry", "retried")
+
+
+async def retry_tasks(call: Call) -> Answer:
+    return await _act(call, "recover" if call.given.get("recover") == "1" else "retry", "retried")
+
+
+async def skip_tasks(call: Call) -> Answer:
+    return await _act(call, "skip", "skipped")
+
+
+async def interrupt(call: Call) -> Answer:
+    if "tid" in call.given:
+        return await _act(call, "kill", "killed")
+    count = sum([await call.services.desk.act(job, "kill", who) for job, who in changeable(call)])
+    return {"msg": f"{counted(count, 'task')} killed; unless it had ended, the job is paused"}
+
+
+async def restart(call: Call) -> Answer:
+    allowed = changeable(call)
+    for job, who in allowed:
+        await call.services.desk.act(await call.services.engine.open(job), "restart", who, _begun(job))
+    return {"msg": f"{counted(len(allowed), 'job')} restarted"}
+
+
+def _begun(job: Job) -> Sequence[int]:
+    """Of the job's own tasks. Those that they added are detached when they start over."""
+    own = range(1, job.expansions[0].added.start if job.expansions else job.tasks.tids.stop)
+    settled = (tid for state in STATES if state not in (BLOCKED, READY) for tid in job.tasks.each(state, own))
+    return sorted({*settled, *(tid for tid in job.histories if tid in own)})
+
+
+async def delete(call: Call) -> Answer:
+    allowed = changeable(call)
+    for job, who in allowed:
+        await call.services.desk.delete(job.resource, who)
+    return {"msg": f"{counted(len(allowed), 'job')} deleted"}
+
+
+async def restore(call: Call) -> Answer:
+    allowed = []
+    for jid in call.numbers("jid"):
+        row = await call.services.engine.read(queries.job_row, jid)
+        if row is None or row.deleted is None:
+            raise NotFound(f"there is no deleted job {jid}")
+        allowed.append((jid, access.may_change(call.services, call.who, loading.job_from(row))))
+    for jid, who in allowed:
+        await call.services.desk.restore(jid, who)
+    return {"msg": f"{counted(len(allowed), 'job')} restored"}

@@ -1,0 +1,110 @@
+"""The job table."""
+
+from harrow_api.tractor.attributes import attribute, dirmaps, listed
+from harrow_api.tractor.control import locks
+from harrow_api.tractor.control.search.rows import Row, Totals
+from harrow_api.tractor.control.search.tables import Getter, Kind, define
+from harrow_engine.graph.tasks import ACTIVE, BLOCKED, DETACHED, DONE, ERROR, READY, SKIPPED, State
+from harrow_engine.state.job import Job
+
+
+def _text(name: str) -> tuple[Kind, Getter]:
+    return Kind.TEXT, lambda row: attribute(row.job.spec, name)
+
+
+def _words(name: str) -> tuple[Kind, Getter]:
+    return Kind.WORDS, lambda row: listed(row.job.spec, name)
+
+
+def _number(job: Job, name: str) -> int:
+    text = attribute(job.spec, name)  # anyone who may edit the Job can put anything here
+    return int(text) if text.isdecimal() and len(text) < 10 else 0
+
+
+def _count(state: State) -> tuple[Kind, Getter]:
+    return Kind.NUMBER, lambda row: row.job.counts[state]
+
+
+def _total(row: Row) -> int:
+    return sum(row.job.counts) - row.job.counts[DETACHED]
+
+
+def _done(row: Row) -> int:
+    return row.job.counts[DONE] + row.job.counts[SKIPPED]
+
+
+def _totals(row: Row) -> Totals:
+    return row.batch.totals.get(row.job.jid, Totals()) if row.job.started else Totals()
+
+
+def _estimate(row: Row) -> float:
+    begun = _done(row) + row.job.counts[ERROR] + row.job.counts[ACTIVE]
+    return _totals(row).seconds * _total(row) / begun if _done(row) else 0.0
+
+
+def _last_cid(row: Row) -> int:
+    if not row.job.spec.spooled:
+        return sum(row.job.counts)
+    tasks = getattr(row.job, "tasks", None)
+    return tasks.last_cid if tasks else max(_number(row.job, "maxcid"), _totals(row).last_cid)
+
+
+def _after_jids(row: Row) -> list[int]:
+    named = ((reference, row.batch.farm.find_job(reference)) for reference in row.job.spec.after_jobs)
+    return [job.jid if job else int(it) for it, job in named if job or (it.isdecimal() and len(it) < 19)]
+
+
+def _paused_at(row: Row) -> float | None:
+    return (row.job.memo.paused_at or row.job.submitted) if row.job.spec.paused else None
+
+
+JOB = define(
+    "Job",
+    "job",
+    {
+        "jid jobid": (Kind.NUMBER, lambda row: row.job.jid),
+        "owner user username": (Kind.TEXT, lambda row: row.job.owner),
+        "title": (Kind.TEXT, lambda row: row.job.spec.title or ("" if row.job.spec.spooled else row.job.name)),
+        "priority pri": (Kind.NUMBER, lambda row: float(row.job.spec.priority)),
+        "tier": (Kind.TEXT, lambda row: row.job.spec.tier),
+        "service": (Kind.TEXT, lambda row: row.job.spec.service),
+        "comment": (Kind.TEXT, lambda row: row.job.spec.comment),
+        **{name: _text(name) for name in ("metadata", "editpolicy", "assignments")},
+        **{name: _text(name) for name in ("spoolhost", "spooladdr", "spoolfile")},
+        "spoolcwd cwd": (Kind.TEXT, lambda row: row.job.spec.working_dir or ""),
+        **{name: _words(name) for name in ("crews", "projects", "envkey")},
+        "tags": (Kind.WORDS, lambda row: row.job.spec.limits),
+        "afterjids": (Kind.NUMBERS, _after_jids),
+        "minslots": (Kind.NUMBER, lambda row: _number(row.job, "minslots")),
+        "maxslots": (Kind.NUMBER, lambda row: _number(row.job, "maxslots")),
+        "maxactive": (Kind.NUMBER, lambda row: row.job.spec.max_active or 0),
+        "etalevel": (Kind.NUMBER, lambda row: _number(row.job, "etalevel") or 1),
+        "serialsubtasks": (Kind.FLAG, lambda row: bool(attribute(row.job.spec, "serialsubtasks"))),
+        "dirmap": (Kind.WORDS, lambda row: dirmaps(row.job.spec) or None),
+        "spooltime spooled": (Kind.TIME, lambda row: row.job.submitted),
+        "pausetime": (Kind.TIME, _paused_at),
+        "aftertime": (Kind.TIME, lambda row: row.job.spec.after and row.job.spec.after.timestamp()),
+        "starttime": (Kind.TIME, lambda row: row.job.started),
+        "stoptime": (Kind.TIME, lambda row: row.job.ended),
+        "deletetime deleted": (Kind.TIME, lambda row: row.job.deleted),
+        "elapsedsecs elapsed": (Kind.SECONDS, lambda row: float(_totals(row).seconds)),
+        "esttotalsecs est": (Kind.SECONDS, _estimate),
+        "numtasks ntasks": (Kind.NUMBER, _total),
+        **{f"num{state.word}": _count(state) for state in (BLOCKED, READY, ACTIVE, ERROR)},
+        "numdone": (Kind.NUMBER, _done),
+        "maxtid": (Kind.NUMBER, lambda row: sum(row.job.counts)),
+        "maxcid": (Kind.NUMBER, _last_cid),
+        "pil": (Kind.NUMBER, lambda row: row.job.jid),
+        "lastnoteid": (Kind.NUMBER, lambda row: row.batch.last_events.get(row.job.jid, 0)),
+    },
+)
+
+JOB_LOCK = define(
+    "JobLock",
+    "job",
+    {
+        "lockowner": (Kind.TEXT, lambda row: row.job.locked_by or None),
+        "locktime": (Kind.TIME, lambda row: locks.time_of(row.job)),
+        "locknote": (Kind.TEXT, lambda row: locks.note_of(row.job)),
+    },
+)

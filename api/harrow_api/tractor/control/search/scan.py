@@ -1,0 +1,231 @@
+"""Runs a search. The event loop only hands out batches of jobs, and a thread does the work on each."""
+
+import asyncio
+import re
+import time
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterable, Iterator, Sequence
+from contextlib import aclosing
+from dataclasses import dataclass
+from functools import partial
+from itertools import chain, islice
+from typing import Any, Generic, NamedTuple, TypeVar
+
+from sqlalchemy import Connection, select
+from sqlmodel import col
+
+from harrow.errors import Invalid
+from harrow_api.tractor.control import config
+from harrow_api.tractor.control.search import narrowing, rows
+from harrow_api.tractor.control.search.catalogue import BLADES, COMMANDS, INVOCATIONS, JOBS, NOTES, PARAMS, TASKS
+from harrow_api.tractor.control.search.clause import EVERYTHING, Clause, fields_in
+from harrow_api.tractor.control.search.rows import Batch, Page, Row
+from harrow_api.tractor.control.search.sql import Sieve
+from harrow_api.tractor.control.search.tables import Field, Table
+from harrow_api.tractor.control.search.task_fields import STATE_WORDS
+from harrow_engine.engine import Engine
+from harrow_engine.graph.tasks import DETACHED, State
+from harrow_engine.state.blade import Blade
+from harrow_engine.state.job import Job
+from harrow_engine.store import loading
+from harrow_engine.store.tables import EventRow, JobRow
+
+MAX_ROWS = 250_000
+MAX_SECONDS = 120
+PAGE_ROWS = 2000
+BATCH_TASKS = 20_000
+
+T = TypeVar("T")
+
+
+class Sort(NamedTuple):
+    field: Field
+    descending: bool = False
+
+
+@dataclass
+class Search(Generic[T]):
+    table: Table
+    show: Callable[[Row], T]  # runs on the thread
+    clause: Clause = EVERYTHING
+    order: Sequence[Sort] = ()
+    limit: int = 0
+    with_deleted: bool = False
+    with_tasks: bool = False  # a blade has a row for each thing that it runs
+
+
+async def run(engine: Engine, search: Search[T]) -> list[T]:
+    scan = await asyncio.to_thread(_Scan, engine, search)
+    async with aclosing(scan.batches()) as batches:
+        async for batch, source in batches:
+            await engine.read(scan.take, batch, source)
+            if scan.complete:
+                break
+    await asyncio.to_thread(scan.arrange)
+    return [shown for _, shown in scan.found]
+
+
+Source = Callable[[Batch], Iterable[Row]]
+
+
+class _Scan(Generic[T]):
+    def __init__(self, engine: Engine, search: Search[T]) -> None:
+        self.engine, self.search, self.found = engine, search, list[tuple[list[Any], T]]()
+        self._deadline = time.monotonic() + MAX_SECONDS
+        clause, now = search.clause, time.time()
+        self._sieve = Sieve(clause, now, self._deadline)
+        self._job_sieve = Sieve(narrowing.for_jobs(clause), now, self._deadline)
+        self._jids, self._tids, states = (narrowing.possible(clause, name) for name in ("jid", "tid", "state"))
+        wanted = [state for state in State if states is None or STATE_WORDS[state] in states]
+        if search.table is not INVOCATIONS and TASKS.field("attached") not in fields_in(clause):
+            wanted = [state for state in wanted if state != DETACHED]
+        self._stretches = re.compile(b"[\xff" + bytes(wanted) + b"]+")
+        # Rows come by jid and then tid, so such an order needs no more of them than the limit.
+        order = [(sort.field.name, sort.descending) for sort in search.order]
+        self._backwards = order[:1] == [("jid", True)]
+        natural = order == [("jid", self._backwards), ("tid", False)][: len(order)]
+        self._in_order = not order or (natural and search.table is not BLADES and not search.with_deleted)
+
+    @property
+    def complete(self) -> bool:
+        return self._in_order and 0 < self.search.limit <= len(self.found)
+
+    # On the event loop
+
+    async def batches(self) -> AsyncGenerator[tuple[Batch, Source], None]:
+        engine, table = self.engine, self.search.table
+        if table is BLADES:
+            blades = [blade for _, blade in sorted(engine.farm.blades.items())]
+            running = {blade: list(blade.attempts.values()) if self.search.with_tasks else [] for blade in blades}
+            jobs = list({attempt.job for attempts in running.values() for attempt in attempts})
+            yield Batch(engine, jobs, with_tasks=True), partial(_blade_rows, running)
+        elif table is PARAMS:
+            parameters = config.parameters(engine.farm).items()
+            yield Batch(engine, [], with_tasks=False), lambda batch: _item_rows(parameters)
+        elif table is NOTES:
+            yield Batch(engine, [], with_tasks=False), _note_rows
+        else:
+            async for jobs in self._jobs():
+                batch = Batch(engine, jobs, with_tasks=False)
+                if table is JOBS:
+                    yield batch, _job_rows
+                else:
+                    for some in _by_size(await engine.read(self._promising, batch)):
+                        yield Batch(engine, some, with_tasks=True), self._task_rows
+
+    async def _jobs(self) -> AsyncIterator[list[Job]]:
+        known = self.engine.farm.jobs
+        jids = sorted(known if self._jids is None else self._jids & known.keys(), reverse=self._backwards)
+        live = [known[jid] for jid in jids]
+        for start in range(0, len(live), PAGE_ROWS):
+            yield live[start : start + PAGE_ROWS]
+        last, seen = 0, set(jids) if self.search.with_deleted else ()
+        while self.search.with_deleted and (archived := await self.engine.read(self._archived, last)):
+            last = archived[-1].jid
+            yield [job for job in archived if job.jid not in seen]
+
+    # On a thread
+
+    def _archived(self, connection: Connection, after: int) -> list[Job]:
+        jid = col(JobRow.jid)
+        query = select(JobRow).where(col(JobRow.deleted).is_not(None), jid > after).order_by(jid).limit(PAGE_ROWS)
+        if self._jids is not None:
+            query = query.where(jid.in_(list(self._jids)))
+        return list(map(loading.job_from, connection.execute(query).all()))
+
+    def _promising(self, connection: Connection, batch: Batch) -> list[Job]:
+        batch.connection = connection
+        return [row.job for row in self._job_sieve.keep(_job_rows(batch))]
+
+    def _task_rows(self, batch: Batch) -> Iterator[Row]:
+        table = self.search.table
+        for job in batch.jobs:
+            for tids in _pages(self._tids_of(batch.tasks(job).states, table is not TASKS)):
+                page = Page(batch, job, tids)
+                tasks = (rows.task_row(page, job, tid) for tid in tids)
+                if table is TASKS:
+                    yield from tasks
+                else:
+                    yield from chain.from_iterable(
+                        map(rows.command_rows if table is COMMANDS else rows.invocation_rows, tasks)
+                    )
+
+    def _tids_of(self, states: bytes, with_zero: bool) -> Iterator[int]:
+        if with_zero:
+            yield 0
+        if self._tids is None:
+            for stretch in self._stretches.finditer(states, 1):
+                yield from range(*stretch.span())
+        else:
+            tids = sorted({int(tid) for tid in self._tids if 1 <= tid < len(states)})
+            yield from (tid for tid in tids if self._stretches.match(states, tid, tid + 1))
+
+    def take(self, connection: Connection, batch: Batch, source: Source) -> None:
+        batch.connection, order, limit = connection, self.search.order, self.search.limit
+        for page in _pages(source(batch)):
+            kept = [([sort.field.get(row) for sort in order], row) for row in self._sieve.keep(page)]
+            if limit:
+                kept = _sorted(kept, order)[:limit]
+            self.found += [(key, self.search.show(row)) for key, row in kept]
+            if limit and len(self.found) > min(2 * limit, MAX_ROWS):
+                self.arrange()
+            if len(self.found) > MAX_ROWS:
+                raise Invalid(f"more than {MAX_ROWS:,} rows match; narrow the search, or give it a limit")
+            if time.monotonic() > self._deadline:
+                raise Invalid(f"the search took more than {MAX_SECONDS} s; narrow it, best by the jobs' own fields")
+            if self.complete:
+                return
+
+    def arrange(self) -> None:
+        self.found = _sorted(self.found, self.search.order)[: self.search.limit or None]
+
+
+def _sorted(keyed: list[tuple[list[Any], T]], order: Sequence[Sort]) -> list[tuple[list[Any], T]]:
+    """As in PostgreSQL, null is above everything."""
+    for index, sort in reversed(list(enumerate(order))):
+        unset = [it for it in keyed if it[0][index] is None]
+        get = partial(_sort_key, index, sort.field.is_list)
+        keyed = sorted((it for it in keyed if it[0][index] is not None), key=get, reverse=sort.descending)
+        keyed = unset + keyed if sort.descending else keyed + unset
+    return keyed
+
+
+def _sort_key(index: int, is_list: bool, keyed: tuple[list[Any], Any]) -> Any:
+    return list(keyed[0][index]) if is_list else keyed[0][index]
+
+
+def _pages(items: Iterable[T]) -> Iterator[list[T]]:
+    rest = iter(items)
+    return iter(lambda: list(islice(rest, PAGE_ROWS)), [])
+
+
+def _by_size(jobs: list[Job]) -> Iterator[list[Job]]:
+    some, tasks = [], 0
+    for job in jobs:
+        some.append(job)
+        tasks += sum(job.counts) + 50  # copying a job holds up the event loop, however small it is
+        if tasks >= BATCH_TASKS or job is jobs[-1]:
+            yield some
+            some, tasks = [], 0
+
+
+def _job_rows(batch: Batch) -> list[Row]:
+    return [rows.job_row(batch, job) for job in batch.jobs]
+
+
+def _item_rows(items: Iterable[Any]) -> Iterator[Row]:
+    return (rows.widened(Row(), item=item) for item in items)
+
+
+def _note_rows(batch: Batch) -> Iterator[Row]:
+    query = select(EventRow).where(col(EventRow.jid) > 0).order_by(col(EventRow.number)).limit(PAGE_ROWS)
+    last = 0
+    while events := batch.connection.execute(query.where(col(EventRow.number) > last)).all():
+        last = events[-1].number
+        yield from _item_rows(events)
+
+
+def _blade_rows(running: dict[Blade, list[Any]], batch: Batch) -> Iterator[Row]:
+    for blade, attempts in running.items():
+        tasks = [rows.task_row(Page(batch, it.job, [it.tid]), it.job, it.tid) for it in attempts]
+        for row in tasks or [Row()]:
+            yield rows.widened(row, batch=batch, blade=blade, blade_name=blade.name)
