@@ -1,5 +1,6 @@
 # Sourced by the scripts beside it. Leaves the shell in the checkout, with .venv first on the PATH.
 set -euo pipefail
+unset PYTHONDONTWRITEBYTECODE # without cached bytecode each start of a server takes seconds
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
 # install_python GROUP...: Harrow and dependency groups of pyproject.toml, into .venv.
@@ -15,7 +16,7 @@ install_python() {
     .venv/bin/pip install --quiet --disable-pip-version-check uv
   fi
   echo "Installing Harrow, and the packages for: $*, into .venv"
-  .venv/bin/uv pip install --quiet --python .venv --editable . "${@/#/--group=}"
+  .venv/bin/uv pip install --quiet --compile-bytecode --python .venv --editable . "${@/#/--group=}"
   export PATH=$PWD/.venv/bin:$PATH
 }
 
