@@ -1,105 +1,175 @@
 """How many blades each bucket needs: the tasks that policy would let start, packed onto blades there and to come."""
 
+from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from itertools import groupby
+from typing import NamedTuple
 
-from harrow.resources.pool import Blades
-from harrow_engine.elastic.sizes import Bucket, sizes_of, smallest_fit
+from harrow_engine.elastic.sizes import Bucket, elastic_pools, sizes_of, smallest_fit
+from harrow_engine.elastic.stock import Caps, Spare, Stock
 from harrow_engine.farm.farm import Farm
+from harrow_engine.policy import Policy
 from harrow_engine.scheduler import rules
 from harrow_engine.scheduler.cohorts import Cohort, Lane
 from harrow_engine.scheduler.profiles import Traits
 from harrow_engine.scheduler.room import Room
-from harrow_engine.state.capacity import Capacity
+from harrow_engine.state.branch import Branch
+from harrow_engine.state.capacity import UNBOUNDED, Capacity
+
+_NO_HOSTS: list[str] = []
 
 
-@dataclass(eq=False)
-class Demand:
-    """One bucket's part. `spare` is filled by the caller, and the rest by `estimate`."""
+class _Offers:
+    """The blades that pools could start."""
 
-    capacity: Capacity
-    spare: dict[str, Capacity] = field(default_factory=dict)  # by tasker: what is free, or will be once it connects
-    needed: set[str] = field(default_factory=set)  # taskers whose spare room was counted on
-    new: int = 0  # blades to add, within the caps on pools and on the farm
-    ready_tasks: int = 0
-    owners: set[str] = field(default_factory=set)
-    unserved: int = 0  # tasks that could start, but for which the caps leave no blade
-    held_back: rules.Obstacle | None = None
+    def __init__(self, policy: Policy) -> None:
+        self.policy, self.pools = policy, elastic_pools(policy)
+        self._sizes: dict[str, dict[str, Capacity]] = {}
 
-    def pack(self, count: int, need: Capacity, most_new: int) -> int:
-        """Find room for tasks, adding at most `most_new` blades. Returns how many found none."""
-        for name, spare in list(self.spare.items()):
-            if not count:
-                return 0
-            if placed := min(count, spare.how_many(need)):
-                self.needed.add(name)
-                self.spare[name], count = spare.less(need, placed), count - placed
-        each = self.capacity.how_many(need)
-        for _ in range(min(most_new, -(-count // each))):
-            self.new += 1
-            self.spare[f"/new/{self.new}"] = self.capacity.less(need, min(each, count))
-            count -= min(each, count)
-        return count
-
-
-def elastic_pools(farm: Farm) -> dict[str, Blades]:
-    return {name: pool.blades for name, pool in farm.policy.pools.items() if pool.blades}
+    def to(self, cohort: Cohort) -> Iterator[tuple[Bucket, rules.Obstacle | None]]:
+        home = cohort.key.pool
+        growing = [name for name, spec in self.pools.items() if name == home or home in spec.assigned_pools]
+        for name in sorted(growing, key=lambda name: name != home):
+            sizes = self._sizes.get(name) or self._sizes.setdefault(name, sizes_of(self.pools[name]))
+            size = smallest_fit(sizes, cohort.need)
+            size = list(sizes)[-1] if size is None else size
+            traits = Traits.in_pool(name, self.pools[name], sizes[size])
+            yield Bucket(name, size), rules.traits_obstacle(self.policy, traits, cohort)
 
 
 def buckets_for(farm: Farm, cohort: Cohort) -> Iterator[tuple[Bucket, rules.Obstacle | None]]:
     """For each pool that grows for the cohort, its own first: the size that it needs, and why that cannot serve."""
-    pools, home = elastic_pools(farm), cohort.key.pool
-    for name in sorted(pools, key=lambda name: name != home):
-        if name == home or home in pools[name].assigned_pools:
-            sizes = sizes_of(pools[name])
-            size = smallest_fit(sizes, cohort.need)
-            size = list(sizes)[-1] if size is None else size
-            traits = Traits.in_pool(name, pools[name], sizes[size])
-            yield Bucket(name, size), rules.traits_obstacle(farm.policy, traits, cohort)
+    return _Offers(farm.policy).to(cohort)
 
 
-def estimate(
-    farm: Farm, demands: dict[Bucket, Demand], headroom: dict[str | None, int], hosts: dict[str, list[str]]
-) -> None:
-    """`headroom` is how many blades each pool may add, and under None the farm; it is used up as demand is met.
+class _Work(NamedTuple):
+    """Lanes that the same blades would serve."""
 
-    `hosts` are those on which each pool's blades have been seen, which is all that is known of where the next lands.
-    """
-    room, tiers = Room(farm.policy, farm.index.running, farm.now()), farm.policy.tiers
-    for cohort in sorted(farm.index.cohorts.values(), key=lambda c: -getattr(tiers.get(c.key.tier), "priority", 0)):
-        buckets = [bucket for bucket, obstacle in buckets_for(farm, cohort) if not obstacle]
-        if not buckets:
-            continue
-        first, count = demands[buckets[0]], 0
-        each = first.capacity.how_many(cohort.need)
-        for lane in cohort.lanes:
-            first.ready_tasks += lane.count
-            first.owners.add(lane.job.owner)
-            startable, obstacle = _startable(room, lane, max(1, each), hosts.get(buckets[0].pool, []))
-            count += startable
-            first.held_back = first.held_back or obstacle
-        if not each:  # the blades that came turned out smaller than the pool's spec could tell
-            first.held_back = rules.Obstacle("TooLarge", str(cohort.need))
-        for bucket in buckets:
-            demand = demands[bucket]
-            if count and demand.capacity.holds(cohort.need):
-                before = demand.new
-                count = demand.pack(count, cohort.need, max(0, min(headroom[bucket.pool], headroom[None])))
-                for cap in bucket.pool, None:
-                    headroom[cap] -= demand.new - before
-        first.unserved += count if each else 0
+    cohort: Cohort
+    lanes: list[Lane]
+    by_host: bool  # whether they may start depends on the host
+    stocks: list[Stock]
+    priority: float
+
+    def spares(self, stock: Stock) -> list[Spare]:
+        """Room on a busy blade is of no use to a task that waits because of that blade's host."""
+        return [stock.idle, stock.coming] if self.by_host else [stock.busy, stock.idle, stock.coming]
 
 
-def _startable(room: Room, lane: Lane, each: int, hosts: list[str]) -> tuple[int, rules.Obstacle | None]:
-    masked = [
-        branch for branch in rules.branches_of(lane.job) if branch.spec.hosts_mask or branch.spec.hosts_mask_exclude
-    ]
-    allowed = (
-        [host for host in hosts if not any(rules.mask_obstacle(branch, host) for branch in masked)] if masked else hosts
-    )
-    if hosts and not allowed:
-        return 0, rules.Obstacle("HostMask", masked[0].path)
-    count = room.take(lane, each, allowed)
-    if masked and not hosts:
-        count = min(count, each)  # one blade first, to see where they land
-    return count, None if count else next(room.obstacles(lane), None)
+class Demand:
+    def __init__(self, farm: Farm, stocks: dict[Bucket, Stock], caps: Caps, hosts: dict[str, list[str]]) -> None:
+        """`hosts` are those on which each pool's blades have been seen: all that is known of where the next lands."""
+        self.farm, self.stocks, self.caps, self.hosts = farm, stocks, caps, hosts
+        self.room = Room(farm.policy, farm.index.running, farm.now())
+        self._counted: Counter[Lane] = Counter()
+        self._host_rules: dict[Branch, bool] = {}
+        self._allowed: dict[tuple[Branch, str], tuple[list[str], Branch | None]] = {}
+
+    def estimate(self) -> None:
+        """Fill in what is wanted of each stock. Higher tiers go first, and then buckets that have no blade."""
+        works = sorted(self._works(), key=lambda work: (-work.priority, bool(work.stocks[0].kept)))
+        left: list[_Work] = []
+        for _, tier in groupby(works, key=lambda work: work.priority):
+            # Blades that were asked for come before new ones, or buckets that share a limit would keep trading it.
+            left += filter(self._add_blades, list(filter(self._use_room, tier)))
+        # Tasks that get no blade are counted last, or they would use up limits that others could run under.
+        for work in left:
+            first, need = work.stocks[0], work.cohort.need
+            each, most = first.capacity.how_many(need), first.allowance - first.new + 1 - first.unserved
+            first.unserved += -(-self._startable(work, most * each) // each)
+
+    def _works(self) -> Iterator[_Work]:
+        policy, offers = self.farm.policy, _Offers(self.farm.policy)
+        for cohort in self.farm.index.cohorts.values() if self.stocks else ():
+            if not (stocks := [self.stocks[bucket] for bucket, obstacle in offers.to(cohort) if not obstacle]):
+                continue
+            first = stocks[0]
+            first.ready_tasks += sum(lane.count for lane in cohort.lanes)
+            first.owners.update(lane.job.owner for lane in cohort.lanes)
+            # The blades that came may have turned out smaller than the pool's spec could tell.
+            stocks = [stock for stock in stocks if stock.capacity.holds(cohort.need)]
+            too_large = None if stocks else rules.Obstacle("TooLarge", str(cohort.need))
+            if obstacle := too_large or rules.cohort_obstacle(policy, cohort, None, self.farm.now()):
+                first.held_back = first.held_back or obstacle
+                continue
+            limited = any(limit.spec and limit.spec.max_per_host is not None for limit in cohort.limits)
+            lanes: dict[bool, list[Lane]] = {}
+            for lane in cohort.lanes:
+                lanes.setdefault(limited or self._minds_hosts(_branch(lane)), []).append(lane)
+            for by_host in lanes:
+                yield _Work(cohort, lanes[by_host], by_host, stocks, policy.tiers[cohort.key.tier].priority)
+
+    def _use_room(self, work: _Work) -> bool:
+        """Returns whether more of its tasks may be able to start."""
+        need = work.cohort.need
+        for stock in work.stocks:
+            for spare in work.spares(stock):
+                if most := spare.room_for(need):
+                    spare.fill(count := self._startable(work, most), need, stock.needed)
+                    if count < most:
+                        return False
+        return True
+
+    def _add_blades(self, work: _Work) -> bool:
+        """Returns the same."""
+        need = work.cohort.need
+        for stock in work.stocks:
+            each, room = stock.capacity.how_many(need), stock.new_room.room_for(need)
+            count = self._startable(work, most := room + self.caps.left(stock) * each)
+            left = stock.new_room.fill(count, need, set())
+            self.caps.add(stock, -(-left // each))
+            if left % each:
+                stock.new_room.add("", stock.capacity.less(need, left % each))
+            if count < most:
+                return False
+        return True
+
+    def _startable(self, work: _Work, most: int) -> int:
+        """Count up to `most` more of its tasks against the caps that they run under."""
+        first, count = work.stocks[0], 0
+        each = first.capacity.how_many(work.cohort.need)
+        for lane in work.lanes:
+            if count >= most:
+                break
+            hosts, bound = _NO_HOSTS, UNBOUNDED
+            if work.by_host:
+                hosts, masked = self._hosts_for(_branch(lane), first.bucket.pool)
+                if masked and not hosts and self.hosts[first.bucket.pool]:
+                    first.held_back = first.held_back or rules.Obstacle("HostMask", masked.path)
+                    continue
+                bound = each if masked and not hosts else bound  # one blade first, to see where they land
+            if wanted := min(most - count, min(lane.count, bound) - self._counted[lane]):
+                taken = self.room.take(lane, each, hosts, wanted)
+                self._counted[lane] += taken
+                count += taken
+                if not (taken or first.held_back):
+                    first.held_back = next(self.room.obstacles(lane), None)
+        if count:
+            first.priority = max(first.priority, work.priority)
+        return count
+
+    def _minds_hosts(self, branch: Branch) -> bool:
+        if branch not in self._host_rules:
+            self._host_rules[branch] = any(
+                _has_mask(above) or above.spec.max_running_tasks_per_host is not None for above in branch.lineage()
+            )
+        return self._host_rules[branch]
+
+    def _hosts_for(self, branch: Branch, pool: str) -> tuple[list[str], Branch | None]:
+        """The pool's hosts that the masks allow, and a branch that has a mask."""
+        masked = [above for above in branch.lineage() if _has_mask(above)]
+        if not masked:
+            return self.hosts[pool], None
+        if (key := (masked[0], pool)) not in self._allowed:
+            hosts = [host for host in self.hosts[pool] if not any(rules.mask_obstacle(it, host) for it in masked)]
+            self._allowed[key] = hosts, masked[0]
+        return self._allowed[key]
+
+
+def _branch(lane: Lane) -> Branch:
+    assert lane.job.parent
+    return lane.job.parent.parent
+
+
+def _has_mask(branch: Branch) -> bool:
+    return bool(branch.spec.hosts_mask or branch.spec.hosts_mask_exclude)

@@ -3,19 +3,23 @@
 A *tasker* is a blade as its driver knows it, from the request to its end, connected or not.
 """
 
-from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections import Counter, defaultdict, deque
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from math import inf
 from typing import Literal
 
 from harrow.resources.pool import Blades
-from harrow_engine.elastic.demand import Demand, elastic_pools, estimate
-from harrow_engine.elastic.sizes import Bucket, sizes_of
-from harrow_engine.farm import attempts, blades
+from harrow_engine.elastic.demand import Demand
+from harrow_engine.elastic.hooks.answers import BucketOptions
+from harrow_engine.elastic.shrinking import Shrinking
+from harrow_engine.elastic.sizes import Bucket, elastic_pools, sizes_of, smallest_fit
+from harrow_engine.elastic.stock import Caps, Stock
+from harrow_engine.farm import blades
 from harrow_engine.farm.farm import Farm
 from harrow_engine.scheduler import rules
 from harrow_engine.state.blade import Blade
-from harrow_engine.state.capacity import UNBOUNDED, Capacity
+from harrow_engine.state.capacity import Capacity
 from harrow_engine.why import summary
 
 HOST_MEMORY_SECONDS = 3600
@@ -39,10 +43,10 @@ class Trouble:
 
     reason: str
     message: str
-    repeats: int
+    repeats: int  # of this reason
     since: float
     retry_at: float
-    spec: Blades | None
+    setup: object  # what was in force; a change to it may be the cure
 
 
 @dataclass
@@ -64,9 +68,15 @@ class Planner:
         self.farm = farm
         self.plans: dict[Bucket, Plan] = {}  # the latest
         self.troubles: dict[Bucket, Trouble] = {}
-        self.next_change = float("inf")  # when the last plan goes stale even if nothing happens
+        self.launches: Counter[str] = Counter()  # by pool, since the server started
+        self.launch_failures: Counter[str] = Counter()
+        self.unreported: deque[tuple[Bucket, Trouble]] = deque()
+        self.options: defaultdict[Bucket, BucketOptions] = defaultdict(BucketOptions)  # from the site's hook
+        self.next_change = inf  # when the last plan goes stale even if nothing happens
         self._hosts: defaultdict[str, dict[str, float]] = defaultdict(dict)  # by pool: when each was last seen
         self._seen: dict[Bucket, tuple[Blades, Capacity]] = {}  # what the last blade from a spec really had
+        self._needed_at: dict[str, float] = {}  # for each starting tasker: when work was last waiting for it
+        self._needed: set[str] = set()  # by the latest plan
 
     def launch_failed(self, bucket: Bucket, reason: str, message: str) -> Trouble:
         """Back off. Failures of blades that were launched together count as one."""
@@ -74,58 +84,80 @@ class Planner:
         if old and now < old.retry_at:
             return old
         repeats = old.repeats + 1 if old and old.reason == reason else 0
-        pause = min(settings.max_backoff_seconds, settings.backoff_seconds * 2 ** min(repeats, 30))
-        spec = elastic_pools(self.farm).get(bucket.pool)
-        self.troubles[bucket] = Trouble(reason, message, repeats, now, now + pause, spec)
-        return self.troubles[bucket]
+        pause = min(settings.max_backoff_seconds, 2 * (old.retry_at - old.since) if old else settings.backoff_seconds)
+        self.troubles[bucket] = trouble = Trouble(reason, message, repeats, now, now + pause, self._setup(bucket))
+        self.launch_failures[bucket.pool] += 1
+        self.unreported.append((bucket, trouble))
+        return trouble
+
+    def recovered(self, bucket: Bucket, reason: str) -> None:
+        """For a trouble that ends otherwise than by a blade connecting."""
+        if bucket in self.troubles and self.troubles[bucket].reason == reason:
+            del self.troubles[bucket]
+
+    def hold_back(self, bucket: Bucket, count: int, reason: str, seconds: float) -> None:
+        """Launch only `count` by the latest plan, and plan again within `seconds`."""
+        self.plans[bucket].launch = count
+        self.plans[bucket].reason = self.farm.launch_notes[bucket] = reason
+        self._passed(self.farm.now() + seconds)
 
     def plan(self, taskers: Iterable[Tasker]) -> dict[Bucket, Plan]:
         """The blades that it lists under `retire` get nothing new from this instant."""
-        farm, pools = self.farm, elastic_pools(self.farm)
+        farm, self.next_change = self.farm, inf
         farm.index.refresh()
-        self.next_change = float("inf")
-        demands = {
-            Bucket(pool, size): Demand(self._capacity(Bucket(pool, size), spec, capacity))
-            for pool, spec in pools.items()
-            for size, capacity in sizes_of(spec).items()
-        }
-        plans: defaultdict[Bucket, Plan] = defaultdict(Plan, {bucket: Plan() for bucket in demands})
-        # Connected blades come first, so that those still starting are the first to be found needless.
-        for tasker in sorted(taskers, key=lambda tasker: (tasker.name not in farm.blades, tasker.requested)):
-            self._take_stock(tasker, pools.get(tasker.bucket.pool), plans[tasker.bucket], demands.get(tasker.bucket))
-        present = Counter(bucket.pool for bucket, plan in plans.items() for _ in plan.states)
-        most = farm.settings.elastic.max_blades
-        headroom: dict[str | None, int] = {pool: spec.max - present[pool] for pool, spec in pools.items()}
-        headroom[None] = UNBOUNDED if most is None else most - present.total()
-        estimate(farm, demands, headroom, {pool: self._known_hosts(pool) for pool in pools})
-        starved = {bucket for bucket, demand in demands.items() if demand.unserved}
-        farm.launch_notes = {}
-        for pool, spec in pools.items():
-            buckets = [Bucket(pool, size) for size in sizes_of(spec)]
-            rivals = {bucket for bucket in starved if bucket.pool == pool or headroom[None] <= 0}
-            surplus = sum(len(plans[bucket].keep) + demands[bucket].new for bucket in buckets) - spec.min
-            excess = sum(len(plans[bucket].keep) for bucket in buckets) - spec.max
-            for bucket in reversed(buckets):
-                in_the_way = bool(rivals - {bucket})
-                retired = self._shrink(plans[bucket], demands[bucket], spec, surplus, excess, in_the_way)
-                surplus, excess = surplus - retired, excess - retired
-            below_min = max(0, min(-surplus, headroom[pool], headroom[None]))
-            demands[buckets[0]].new += below_min
-            headroom[None] -= below_min
-            for bucket in buckets:
-                self._grow(bucket, plans[bucket], demands[bucket], spec, pool_full=headroom[pool] <= 0)
-                if plans[bucket].reason:
-                    farm.launch_notes.setdefault(pool, plans[bucket].reason)
+        stocks = {stock.bucket: stock for stock in self._empty_stocks()}
+        plans: defaultdict[Bucket, Plan] = defaultdict(Plan, {bucket: Plan() for bucket in stocks})
+        for tasker in sorted(taskers, key=lambda tasker: tasker.requested):
+            self._take_stock(tasker, plans[tasker.bucket], stocks.get(tasker.bucket))
+        self.troubles = {bucket: it for bucket, it in self.troubles.items() if it.setup == self._setup(bucket)}
+        present: Counter[str] = Counter()
+        leaving: Counter[str] = Counter()
+        for bucket, plan in plans.items():
+            plan.trouble = self.troubles.get(bucket)
+            present[bucket.pool] += len(plan.states)
+            leaving[bucket.pool] += len(plan.retire) + len(plan.lost)
+        for bucket, stock in stocks.items():
+            stock.allowance = self._allowance(plans[bucket], stock)
+        caps = Caps(stocks.values(), present, farm.settings.elastic.max_blades)
+        Demand(farm, stocks, caps, {pool: self._known_hosts(pool) for pool in caps.pools}).estimate()
+        self._note_needs(stocks.values())
+        shrinking = Shrinking(farm, list(stocks.values()), self._needed_at, self._passed)
+        for name, stock in shrinking.choose(caps, leaving).items():
+            self._retire(plans[stock.bucket], name)
+        for bucket, stock in stocks.items():
+            caps.add(stock, max(0, min(stock.least - len(stock.kept) - stock.new, caps.left(stock))))
+            plan = plans[bucket]
+            plan.launch, plan.keep = stock.new, list(stock.kept)
+            plan.ready_tasks, plan.owners = stock.ready_tasks, len(stock.owners)
+            plan.reason = self._reason(plan, stock, caps)
+        farm.launch_notes = {bucket: plan.reason for bucket, plan in plans.items() if plan.reason}
         self.plans = dict(plans)
         return self.plans
 
-    def _capacity(self, bucket: Bucket, spec: Blades, stated: Capacity) -> Capacity:
-        seen = self._seen.get(bucket)
-        return seen[1] if seen and seen[0] is spec else stated
+    def _setup(self, bucket: Bucket) -> object:
+        pool = self.farm.policy.pools.get(bucket.pool)
+        return pool and pool.blades, self.farm.settings.elastic, self.options[bucket]
+
+    def _empty_stocks(self) -> Iterator[Stock]:
+        for pool, spec in elastic_pools(self.farm.policy).items():
+            sizes = sizes_of(spec)
+            for size, capacity in sizes.items():
+                bucket = Bucket(pool, size)
+                seen, options = self._seen.get(bucket), self.options[bucket]
+                yield Stock(
+                    bucket,
+                    spec,
+                    seen[1] if seen and seen[0] == spec else capacity,
+                    spec.min if size == smallest_fit(sizes, Capacity(1)) else 0,
+                    spec.max_idle_seconds if options.max_idle_seconds is None else options.max_idle_seconds,
+                    spec.max_life_seconds if options.max_life_seconds is None else options.max_life_seconds,
+                )
 
     def _known_hosts(self, pool: str) -> list[str]:
-        known = self._hosts[pool].items()
-        self._hosts[pool] = {host: seen for host, seen in known if not self._passed(seen + HOST_MEMORY_SECONDS)}
+        hosts = self._hosts[pool]
+        if hosts and self._passed(min(hosts.values()) + HOST_MEMORY_SECONDS):
+            oldest = self.farm.now() - HOST_MEMORY_SECONDS
+            self._hosts[pool] = {host: seen for host, seen in hosts.items() if seen > oldest}
         return list(self._hosts[pool])
 
     def _passed(self, time: float) -> bool:
@@ -134,33 +166,53 @@ class Planner:
         self.next_change = min(self.next_change, time)
         return False
 
-    def _take_stock(self, tasker: Tasker, spec: Blades | None, plan: Plan, demand: Demand | None) -> None:
-        farm, name, blade = self.farm, tasker.name, self.farm.blades.get(tasker.name)
+    def _take_stock(self, tasker: Tasker, plan: Plan, stock: Stock | None) -> None:
+        name, blade = tasker.name, self.farm.blades.get(tasker.name)
         plan.states[name] = _state(tasker, blade)
         if blade and blade.lost:
             plan.lost.append(name)
         elif (
-            not (spec and demand)
+            stock is None
             or tasker.outdated
             or tasker.failed
             or plan.states[name] == "draining"
-            or (blade and spec.max_life_seconds and self._passed(tasker.requested + spec.max_life_seconds))
+            # Life counts from the connection, since a blade may have been queued for longer than that.
+            or (blade and stock.max_life_seconds and self._passed(blade.joined + stock.max_life_seconds))
         ):
             self._retire(plan, name)
         elif blade is None:
-            plan.keep.append(name)
-            demand.spare[name] = demand.capacity
-            if self._passed(tasker.requested + farm.settings.elastic.slow_launch_seconds):
+            stock.kept[name] = None
+            stock.coming.add(name, stock.capacity)
+            if self._passed(tasker.requested + self.farm.settings.elastic.slow_launch_seconds):
                 plan.slow.append(name)
         else:
-            plan.keep.append(name)
-            self._hosts[tasker.bucket.pool][blade.host.name] = farm.now()
-            self._seen[tasker.bucket] = spec, blade.facts.capacity
+            stock.kept[name] = None
+            self._hosts[tasker.bucket.pool][blade.host.name] = self.farm.now()
+            stock.capacity = blade.facts.capacity
+            self._seen[tasker.bucket] = stock.spec, stock.capacity
             if (trouble := self.troubles.get(tasker.bucket)) and blade.joined > trouble.since:
                 del self.troubles[tasker.bucket]
-            # One that has only lost its connection is expected back, as all are after a restart of the engine.
-            if blade.free.slots > 0 and not (blade.connected and rules.blade_obstacle(blade)):
-                demand.spare[name] = blade.free
+            if blade.free.slots > 0 and self._is_open(blade):
+                (stock.busy if blade.attempts else stock.idle).add(name, blade.free)
+
+    def _is_open(self, blade: Blade) -> bool:
+        if not blade.connected:  # it is expected back for a while, as all are after a restart of the engine
+            since = max(blade.heard, self.farm.listening_since)
+            return not self._passed(since + self.farm.settings.elastic.slow_launch_seconds)
+        return not (rules.blade_obstacle(blade) or blade.reserved_for or blade.pools or blade.excluded_pools)
+
+    def _allowance(self, plan: Plan, stock: Stock) -> int:
+        most = stock.spec.max_pending
+        if plan.trouble:  # after a pause, one blade finds out whether it is over
+            most = min(most, int(self._passed(plan.trouble.retry_at)))
+        return max(0, most - sum(state == "starting" for state in plan.states.values()))
+
+    def _note_needs(self, stocks: Iterable[Stock]) -> None:
+        """One that the last plan counted on was needed until now."""
+        now, before, stocks = self.farm.now(), self._needed, list(stocks)
+        starting = [name for stock in stocks for name in stock.kept if name not in self.farm.blades]
+        self._needed_at = {name: now if name in before else self._needed_at.get(name, now) for name in starting}
+        self._needed = {name for stock in stocks for name in stock.needed}
 
     def _retire(self, plan: Plan, name: str) -> None:
         plan.retire.append(name)
@@ -168,48 +220,21 @@ class Planner:
         if (blade := self.farm.blades.get(name)) and not blade.retiring:
             blades.retire(self.farm, blade)
 
-    def _shrink(self, plan: Plan, demand: Demand, spec: Blades, surplus: int, excess: int, in_the_way: bool) -> int:
-        """Retire up to `surplus` needless blades, and `excess` blades in any case. Returns how many."""
-        going: set[str] = set()
-        newest_first = plan.keep[::-1]
-        for name in sorted(newest_first, key=lambda name: plan.states[name] == "busy"):
-            blade = self.farm.blades.get(name)
-            if len(going) < excess or (
-                len(going) < surplus
-                and name not in demand.needed
-                and (blade is None or self._has_idled(blade, 0 if in_the_way else spec.max_idle_seconds))
-            ):
-                going.add(name)
-                self._retire(plan, name)
-        plan.keep = [name for name in plan.keep if name not in going]
-        return len(going)
-
-    def _has_idled(self, blade: Blade, seconds: float) -> bool:
-        busy = any(map(attempts.is_own_work, blade.attempts.values()))
-        return not busy and self._passed(blade.own_work_at + seconds)
-
-    def _grow(self, bucket: Bucket, plan: Plan, demand: Demand, spec: Blades, pool_full: bool) -> None:
-        plan.ready_tasks, plan.owners = demand.ready_tasks, len(demand.owners)
-        if (trouble := self.troubles.get(bucket)) and trouble.spec != spec:
-            del self.troubles[bucket]
-        plan.trouble = trouble = self.troubles.get(bucket)
-        starting = sum(state == "starting" for state in plan.states.values())
-        # After a failure, one blade finds out whether it is over.
-        plan.launch = max(0, min(demand.new, (1 if trouble else spec.max_pending) - starting))
-        if trouble and not self._passed(trouble.retry_at):
-            plan.launch = 0
-        if trouble and (demand.ready_tasks or demand.new):
-            plan.reason = f"its blades fail to start: {trouble.message}"
-        elif plan.launch < demand.new:
-            plan.reason = f"it already has its maxPending of {spec.max_pending} blades starting"
-        elif demand.unserved and pool_full:
-            plan.reason = f"it is at its max of {spec.max} blades"
-        elif demand.unserved:
-            plan.reason = f"the farm is at its maxBlades of {self.farm.settings.elastic.max_blades}"
-        elif demand.held_back and not plan.launch:
-            plan.reason = summary(demand.held_back)
-        elif demand.ready_tasks and starting and not plan.launch:
-            plan.reason = "enough blades are already starting"
+    def _reason(self, plan: Plan, stock: Stock, caps: Caps) -> str:
+        if plan.trouble and (stock.ready_tasks or len(stock.kept) < stock.least):
+            return f"its blades fail to start: {plan.trouble.message}"
+        note = f" ({message})" if (message := self.options[stock.bucket].message) else ""
+        if stock.unserved and caps.pools[stock.bucket.pool] <= 0:
+            return f"it is at its max of {stock.spec.max} blades"
+        if stock.short:
+            return f"the farm is at its maxBlades of {self.farm.settings.elastic.max_blades}"
+        if stock.unserved:
+            return f"it already has its maxPending of {stock.spec.max_pending} blades starting{note}"
+        if plan.launch or not stock.ready_tasks:
+            return ""
+        if "starting" in plan.states.values():
+            return f"enough blades are already starting{note}"
+        return summary(stock.held_back) if stock.held_back else "it has blades for all that may start"
 
 
 def _state(tasker: Tasker, blade: Blade | None) -> TaskerState:

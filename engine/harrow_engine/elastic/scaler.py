@@ -1,17 +1,25 @@
-"""The loop between the planner and a driver. It runs when something has happened, not on a timer."""
+"""The loop between the planner, the site's hooks and a driver. It runs when something has happened, not on a timer."""
 
 import asyncio
+import logging
 import time
+from collections import Counter
 from collections.abc import Iterable
 from contextlib import suppress
-from typing import Protocol
+from typing import Any, Protocol, get_args
 
-from harrow_engine.elastic.planner import Plan, Planner, Tasker
-from harrow_engine.elastic.sizes import Bucket
+from harrow_engine.elastic.hooks.site import Hooks
+from harrow_engine.elastic.planner import Plan, Planner, Tasker, TaskerState
+from harrow_engine.elastic.sizes import Bucket, elastic_buckets, stated
 from harrow_engine.engine import Engine
+from harrow_engine.farm.farm import HARROW
+from harrow_engine.state.capacity import Capacity
+
+log = logging.getLogger(__name__)
 
 LEAST_PAUSE_SECONDS = 0.05
 PAUSE_PER_SECOND_PLANNED = 30  # planning takes about 3% of the event loop at most, however large the farm
+ASK_AGAIN_SECONDS = 5  # a hook that holds launches back may be waiting for something of which we hear nothing
 
 
 class Driver(Protocol):
@@ -26,9 +34,13 @@ class Driver(Protocol):
 
 class Scaler:
     def __init__(self, engine: Engine) -> None:
-        self.engine = engine
+        self.engine, self.farm = engine, engine.farm
         self.planner = Planner(engine.farm)
+        self.hooks = Hooks(engine, self.wake)
         self._awake = asyncio.Event()
+        self._buckets: dict[Bucket, Capacity] = {}
+        self._generation = 0  # of the hooks that processed those
+        self._slow: set[str] = set()
 
     def wake(self) -> None:
         """For a driver to call when its taskers change."""
@@ -36,15 +48,68 @@ class Scaler:
 
     async def run(self, driver: Driver) -> None:
         self.engine.observers.append(lambda changes: self.wake())
-        while True:
-            self._awake.clear()
-            began = time.perf_counter()
-            plans = self.planner.plan(driver.taskers())
-            pause = max(LEAST_PAUSE_SECONDS, (time.perf_counter() - began) * PAUSE_PER_SECOND_PLANNED)
-            if self.engine.farm.index.freed:  # a retired blade may have been the one that a task was waiting for
-                self.engine.wake()
-            await driver.carry_out(plans)
-            await asyncio.sleep(pause)
-            with suppress(TimeoutError):
-                async with asyncio.timeout(min(3600, self.planner.next_change - self.engine.farm.now())):
-                    await self._awake.wait()
+        await self.hooks.reload()
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self.hooks.follow())
+            while True:
+                self._awake.clear()
+                await self._process_buckets()
+                began = time.perf_counter()
+                plans = self.planner.plan(driver.taskers())
+                pause = max(LEAST_PAUSE_SECONDS, (time.perf_counter() - began) * PAUSE_PER_SECOND_PLANNED)
+                if self.farm.index.freed:  # a retired blade may have been the one that a task was waiting for
+                    self.engine.wake()
+                await self._adjust(plans)
+                await driver.carry_out(plans)
+                await self._report(plans)
+                await asyncio.sleep(pause)
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(min(3600, self.planner.next_change - self.farm.now())):
+                        await self._awake.wait()
+
+    async def _process_buckets(self) -> None:
+        known = self._buckets if self._generation == self.hooks.generation else {}
+        self._generation, self._buckets = self.hooks.generation, elastic_buckets(self.farm.policy)
+        for bucket, capacity in self._buckets.items():
+            if known.get(bucket) != capacity:
+                self.planner.options[bucket] = await self.hooks.process_bucket(self._describe(bucket, Plan()))
+
+    async def _adjust(self, plans: dict[Bucket, Plan]) -> None:
+        for bucket, plan in plans.items():
+            if plan.launch and bucket not in self._buckets:  # it came while a hook ran, and is processed next time
+                plan.launch = 0
+            elif plan.launch:
+                answer = await self.hooks.adjust_launch_count(self._describe(bucket, plan), plan.launch)
+                if answer.count < plan.launch:
+                    reason = answer.reason or "the site's adjust_launch_count holds them back"
+                    self.planner.hold_back(bucket, answer.count, reason, ASK_AGAIN_SECONDS)
+            self.planner.launches[bucket.pool] += plan.launch
+
+    async def _report(self, plans: dict[Bucket, Plan]) -> None:
+        slow = {name for plan in plans.values() for name in plan.slow}
+        for name in sorted(slow - self._slow):
+            seconds = self.farm.settings.elastic.slow_launch_seconds
+            self._warn("slow launch", f"blade {name} has not connected after {seconds:g} s")
+        self._slow = slow
+        while self.planner.unreported:
+            bucket, trouble = self.planner.unreported.popleft()
+            again = f" ({trouble.repeats + 1} times in a row)" if trouble.repeats else ""
+            self._warn("failed launch", f"{bucket}: {trouble.reason}{again}: {trouble.message}")
+            error = {"reason": trouble.reason, "message": trouble.message, "repeats": trouble.repeats}
+            await self.hooks.on_launch_error(self._describe(bucket, plans.get(bucket, Plan())), error)
+
+    def _warn(self, action: str, detail: str) -> None:
+        log.warning("%s: %s", action, detail)
+        self.farm.record(None, HARROW, action, detail)
+        self.engine.wake()
+
+    def _describe(self, bucket: Bucket, plan: Plan) -> dict[str, Any]:
+        """A bucket as hooks see it."""
+        states = Counter(plan.states.values())
+        return {
+            **bucket._asdict(),
+            **stated(self._buckets.get(bucket, Capacity(0)))._asdict(),
+            **{state: states[state] for state in get_args(TaskerState)},
+            "ready_tasks": plan.ready_tasks,
+            "owners": plan.owners,
+        }
