@@ -5,7 +5,6 @@ freed, and cohorts in which something opened.
 """
 
 import heapq
-from collections import Counter
 from collections.abc import Callable, Iterator
 from functools import partial
 
@@ -23,30 +22,48 @@ class Dispatcher:
     def __init__(self, index: Index) -> None:
         self.index = index
         self.holds: dict[Blade, Lane] = {}  # blades that are left to empty for a large task
-        self._held: Counter[Lane] = Counter()
-        self._resting: list[Blade] = []  # found nothing in this pass, and are unlisted until it ends
+        self._held: dict[Lane, dict[Blade, None]] = {}
+        self._resting: dict[Blade, None] = {}  # found nothing in this pass, and are unlisted until it ends
 
     def choices(self) -> Iterator[tuple[Blade, Lane]]:
         """Each pair must be started before the next is asked for."""
         index = self.index
         index.refresh()
         while not self._full() and (index.tree.opened or index.freed or self._drop_needless_holds()):
-            opened = [cohort for cohort in index.tree.opened if cohort in index.tree.root.waiting]
-            index.tree.opened.clear()
-            for cohort in sorted(opened, key=self._standing) if len(opened) > 1 else opened:
-                yield from self._offer(cohort)
+            if index.tree.opened:
+                yield from self._offer_opened()
             freed, index.freed = index.freed, {}
             for blade in freed:
                 while blade.listed and not self._full() and (lane := self._choose(blade)):
                     yield blade, lane
+                if not blade.listed and blade not in self._resting:
+                    self._release(blade)
             while self._resting:
-                index.relist(self._resting.pop())
+                index.relist(self._resting.popitem()[0])
 
     def _full(self) -> bool:
         return rules.farm_obstacle(self.index.policy, self.index.running) is not None
 
+    def _offer_opened(self) -> Iterator[tuple[Blade, Lane]]:
+        """Cohorts that want different blades may want the same licence, so they take turns by standing."""
+        tree = self.index.tree
+        offers = [(cohort, self._offer(cohort, below)) for cohort, below in tree.opened.items()]
+        tree.opened.clear()
+        # A start only ever lowers a standing, so one that is out of date can wait until it comes to the top.
+        heap: list[tuple[list[object], int]] = [([], number) for number in range(len(offers))]
+        while heap:
+            known, number = heap[0]
+            cohort, offer = offers[number]
+            if cohort not in tree.root.waiting:
+                heapq.heappop(heap)
+            elif len(heap) > 1 and (standing := self._standing(cohort)) != known:
+                heapq.heapreplace(heap, (standing, number))
+            elif choice := next(offer, None):
+                yield choice
+            else:
+                heapq.heappop(heap)
+
     def _standing(self, cohort: Cohort) -> list[object]:
-        """Decides which cohort gets a scarce licence when they want different blades."""
         tier = self.index.policy.tiers.get(cohort.key.tier)
         standing: list[object] = [-tier.priority if tier else 0, cohort.key.tier]
         contender: Contender = self.index.tree.root
@@ -55,22 +72,27 @@ class Dispatcher:
             contender = rank[-1]
         return standing
 
-    def _offer(self, cohort: Cohort) -> Iterator[tuple[Blade, Lane]]:
-        """Let the blades that suit the cohort choose, until it has nothing left that could start."""
+    def _offer(self, cohort: Cohort, below: dict[Contender, None]) -> Iterator[tuple[Blade, Lane]]:
+        """Let the blades that suit the cohort choose, until nothing that opened in it is left to start."""
         index, root = self.index, self.index.tree.root
-        while root.rank and cohort in root.waiting and not self._full():
-            if rules.cohort_obstacle(index.policy, cohort, None, index.timers.now()):
+        opened = list(below)
+        likely: list[Blade] | None = None
+        while not self._full():
+            while opened and not _in_the_running(opened[-1], cohort):
+                opened.pop()
+            if not opened or rules.cohort_obstacle(index.policy, cohort, None, index.timers.now()):
                 return
-            if not (blade := self._best_blade(cohort)):
+            while likely and not (likely[-1].listed and likely[-1].free.holds(cohort.need)):
+                likely.pop()
+            if not (blade := likely[-1] if likely else self._best_blade(cohort)):
                 return
             fits = blade.free.holds(cohort.need)
             if lane := self._choose(blade):
                 yield blade, lane
-            elif not _descend(root, [cohort], None, partial(self._wants_a_blade, fits)):
+            elif not fits and not _descend(root, [cohort], None, self._may_hold):
                 return
-
-    def _wants_a_blade(self, fits: bool, lane: Lane) -> bool:
-        return not rules.lane_obstacle(lane, None) and (fits or self._may_hold(lane))
+            elif likely is None:  # it minds where it runs, and the likeliest place is one that has just been left
+                likely = [freed for freed in index.freed if freed.profile in cohort.profiles]
 
     def _best_blade(self, cohort: Cohort) -> Blade | None:
         """The pool's own blades first; then busy ones, so that others can go idle; then the smallest."""
@@ -113,10 +135,10 @@ class Dispatcher:
                 if blade.free.holds(lane.cohort.need):
                     return lane
                 self.holds[blade] = lane
-                self._held[lane] += 1
+                self._held.setdefault(lane, {})[blade] = None
                 break
         blade.profile.list_blade(blade, available=False)
-        self._resting.append(blade)
+        self._resting[blade] = None
         return None
 
     def _accepts(self, blade: Blade, lane: Lane) -> bool:
@@ -131,26 +153,37 @@ class Dispatcher:
         if not lane.count:
             return 0
         room = Room(self.index.policy, self.index.running, self.index.timers.now())
-        return 0 if any(room.obstacles(lane)) else max(1, room.take(lane, 1, []))
+        return 0 if any(room.obstacles(lane)) else max(1, room.take(lane, 1, [], lane.count))
 
     def _may_hold(self, lane: Lane) -> bool:
-        return self._held[lane] < self._room(lane)
+        return len(self._held.get(lane, ())) < self._room(lane)
 
     def _drop_hold(self, blade: Blade) -> None:
         if self.holds and (lane := self.holds.pop(blade, None)):
-            self._held[lane] -= 1
+            del self._held[lane][blade]
             if not self._held[lane]:
                 del self._held[lane]
 
+    def _release(self, blade: Blade) -> None:
+        if lane := self.holds.get(blade):
+            self._drop_hold(blade)
+            self.index.freed[blade] = None
+            self.index.tree.open([lane.cohort], lane.job)
+
     def _drop_needless_holds(self) -> bool:
         """A held blade is let go when its task has started elsewhere, or may no longer start."""
-        surplus = {lane: held - self._room(lane) for lane, held in self._held.items()}
-        for blade, lane in list(self.holds.items()):
-            if surplus[lane] > 0 or not blade.listed:
-                surplus[lane] -= 1
-                self._drop_hold(blade)
-                self.index.freed[blade] = self.index.tree.opened[lane.cohort] = None
+        for lane, held in list(self._held.items()):
+            for blade in list(held)[self._room(lane) :] if len(held) > self._room(lane) else ():
+                self._release(blade)
         return bool(self.index.freed)
+
+
+def _in_the_running(contender: Contender, cohort: Cohort) -> bool:
+    if cohort not in contender.waiting:
+        return False
+    while contender.rank and contender.parent:
+        contender = contender.parent
+    return contender.rank is not None
 
 
 def _descend(

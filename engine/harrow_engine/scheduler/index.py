@@ -7,6 +7,7 @@ from harrow.resources.branch import normalise_path
 from harrow_engine.policy import Policy, is_automatic
 from harrow_engine.scheduler import rules
 from harrow_engine.scheduler.cohorts import Cohort, CohortKey, Lane
+from harrow_engine.scheduler.limits import Waiters
 from harrow_engine.scheduler.profiles import Profile, Traits, is_pattern, matches, names_of
 from harrow_engine.scheduler.tree import Tree
 from harrow_engine.state.blade import Blade
@@ -25,9 +26,11 @@ class Index:
         self.profiles: dict[Traits, Profile] = {}
         self.limits: dict[str, Limit] = {}
         self.freed: dict[Blade, None] = {}  # blades that may be able to start something
+        self.moved: list[Job] = []  # to another branch, by a change of policy; the farm has yet to store that
         self.stale = False  # the policy has changed
-        self._choosy: dict[Cohort, None] = {}  # cohorts whose answer depends on other blades, or on metrics
-        self._limited: defaultdict[Limit, dict[Cohort, None]] = defaultdict(dict)
+        self._choosy: dict[Cohort, None] = {}  # cohorts that wait for some blades only while those are there
+        self._measuring: dict[Cohort, None] = {}  # cohorts whose service asks for metrics
+        self._waiters = Waiters(self.tree)
         self._keys: set[str] = set()
         self._patterns: set[str] = set()
         self._blades_named: defaultdict[str, dict[Blade, None]] = defaultdict(dict)
@@ -60,14 +63,16 @@ class Index:
         return self.limits.get(name) or self.limits.setdefault(name, Limit(name, self.policy.limits.get(name)))
 
     def reopen(self, limit: Limit) -> None:
-        self.tree.opened.update(self._limited.get(limit, {}))
+        self._waiters.reopen(limit)
 
     # Jobs
 
     def add_job(self, job: Job) -> None:
         self.jobs[job] = None
         branch = self._branch_for(job)
-        job.memo.branch = branch.path
+        if job.memo.branch != branch.path:
+            job.memo.branch = branch.path
+            self.moved.append(job)
         self.tree.enter(job, branch)
         for lane in job.lanes.values():
             self._file(lane)
@@ -95,7 +100,7 @@ class Index:
             lane = job.lanes[requirement] = Lane(job, requirement)
             self._file(lane)
         elif lane.cohort.need != (1, 0, 0, 0):
-            self.tree.opened[lane.cohort] = None  # one more blade may now be held for it
+            self.tree.open([lane.cohort], job)  # one more blade may now be held for it
         lane.add(tid, count)
 
     def remove_ready(self, job: Job, tid: int, count: int) -> None:
@@ -117,19 +122,17 @@ class Index:
         key = CohortKey(job.spec.tier, job.spec.pool, job.spec.pool_exclusive, requirement, owner)
         lane.cohort = self.cohorts.get(key) or self._add_cohort(Cohort(key, limits))
         lane.cohort.lanes[lane] = None
-        if lane.cohort.profiles:  # work that no blade can run stays out of the tree, where it would cost time
-            self.tree.show(lane)
+        self._waiters.place(lane)
 
     def _unfile(self, lane: Lane) -> None:
         cohort = lane.cohort
-        if cohort.profiles:
-            self.tree.hide(lane)
+        self.tree.hide(lane)
         del cohort.lanes[lane]
         if not cohort.lanes:
             del self.cohorts[cohort.key]
             self._choosy.pop(cohort, None)
-            for limit in cohort.limits:
-                del self._limited[limit][cohort]
+            self._measuring.pop(cohort, None)
+            self._waiters.remove(cohort)
             for profile in cohort.profiles:
                 profile.remove_cohort(cohort)
 
@@ -138,10 +141,11 @@ class Index:
             self._learn(atom)
         self.cohorts[cohort.key] = cohort
         requirement = cohort.key.requirement
-        if requirement.avoided_hosts or requirement.preferred_blade or cohort.service.uses_metrics:
+        if requirement.avoided_hosts or requirement.preferred_blade:
             self._choosy[cohort] = None
-        for limit in cohort.limits:
-            self._limited[limit][cohort] = None
+        if cohort.service.uses_metrics:
+            self._measuring[cohort] = None
+        self._waiters.add(cohort)
         for profile in self.profiles.values():
             self._match(profile, cohort)
         return cohort
@@ -161,7 +165,7 @@ class Index:
         rank = cohort.profiles[profile] = rules.pool_rank(profile.traits, cohort.key.pool)
         profile.add_cohort((-tier.priority if tier else 0, rank, cohort.key.tier), cohort)
         for lane in cohort.lanes if first else ():
-            self.tree.show(lane)
+            self._waiters.place(lane)
 
     # Blades
 
@@ -178,6 +182,7 @@ class Index:
                 self._match(self.profiles[traits], cohort)
         blade.profile = self.profiles[traits]
         blade.profile.blades[blade] = None
+        blade.profile.by_name[blade.name] = blade
         self.reconsider([blade])
 
     def remove_blade(self, blade: Blade) -> None:
@@ -188,8 +193,9 @@ class Index:
             if not self._blades_named[name]:
                 del self._blades_named[name]
         profile.list_blade(blade, available=False)
-        del profile.blades[blade]
-        self.tree.opened.update(self._choosy)
+        del profile.blades[blade], profile.by_name[blade.name]
+        self.freed[blade] = None  # so that a hold on it is dropped
+        self.tree.open(self._choosy)
         if profile.blades:
             return
         del self.profiles[profile.traits]
@@ -210,10 +216,10 @@ class Index:
         for blade in blades:
             self.relist(blade)
             self.freed[blade] = None
-        self.tree.opened.update(self._choosy)
+        self.tree.open(self._choosy)
 
     def measured(self, blade: Blade) -> None:
-        if any(cohort.service.uses_metrics for cohort in self._choosy):
+        if self._measuring:
             self.reconsider([blade])
 
     # Attempts
@@ -223,19 +229,20 @@ class Index:
 
     def vacate(self, attempt: Attempt) -> None:
         if rules.farm_obstacle(self.policy, self.running):
-            self.tree.opened.update(dict.fromkeys(self.tree.root.waiting))
+            self.tree.open(self.tree.root.waiting)
         self._count(attempt, -1, served=False)
         # Caps per host make room for the blade's neighbours too.
-        by_host = any(branch.spec.max_running_tasks_per_host for branch in rules.branches_of(attempt.job))
+        specs = (self.limits[name].spec for name in attempt.limits)
+        by_host = any(spec and spec.max_per_host for spec in specs) or any(
+            branch.spec.max_running_tasks_per_host for branch in rules.branches_of(attempt.job)
+        )
         self.freed.update(attempt.blade.host.blades if by_host else {attempt.blade: None})
-        for name in attempt.limits:
-            if (limit := self.limits[name]).spec:
-                self.reopen(limit)
 
     def _count(self, attempt: Attempt, change: int, served: bool) -> None:
-        job, blade = attempt.job, attempt.blade
+        blade = attempt.blade
         blade.free = blade.free.less(attempt.taken, change)
         self.relist(blade)
+        self.measured(blade)  # its free slots are a metric
         for name in attempt.limits:
-            self.limit(name).count(job.owner, job.jid, blade.host.name, change)
+            self._waiters.count(self.limit(name), attempt, change)
         self.tree.count(attempt, change, served)

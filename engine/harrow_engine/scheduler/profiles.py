@@ -64,11 +64,12 @@ def names_of(blade: Blade) -> frozenset[str]:
 
 
 class Profile:
-    __slots__ = ("bands", "blades", "free", "traits")
+    __slots__ = ("bands", "blades", "by_name", "free", "traits")
 
     def __init__(self, traits: Traits) -> None:
         self.traits = traits
         self.blades: dict[Blade, None] = {}
+        self.by_name: dict[str, Blade] = {}
         self.free: list[tuple[int, int, Blade]] = []  # open blades with a free slot: fullest first, then oldest
         self.bands: dict[Band, dict[Cohort, None]] = {}  # the cohorts that it may run, best band first
 

@@ -14,6 +14,7 @@ class Room:
     def __init__(self, policy: Policy, running: int, now: float) -> None:
         self.policy, self.running, self.now = policy, running, now
         self._taken: Counter[Hashable] = Counter()
+        self._on_hosts: dict[tuple[int, int], int] = {}
 
     def obstacles(self, lane: Lane) -> Iterator[rules.Obstacle]:
         """What holds the lane back on every blade."""
@@ -22,12 +23,12 @@ class Room:
         yield from filter(None, map(rules.branch_obstacle, rules.branches_of(lane.job)))
         yield from filter(None, [rules.lane_obstacle(lane, None), rules.farm_obstacle(self.policy, self.running)])
 
-    def take(self, lane: Lane, tasks_per_new_host: int, hosts: list[str]) -> int:
-        """Caps that count by host are estimated for `hosts`, and one more that is not known yet."""
+    def take(self, lane: Lane, tasks_per_new_host: int, hosts: list[str], most: int) -> int:
+        """Caps that count by host are estimated for `hosts`, which must not change, and one more that is unknown."""
         if any(self.obstacles(lane)):
             return 0
-        caps = dict(self._caps(lane, tasks_per_new_host, [*hosts, ""]))
-        count = max(0, min([lane.count, *(left - self._taken[cap] for cap, left in caps.items())]))
+        caps = dict(self._caps(lane, tasks_per_new_host, hosts))
+        count = max(0, min([lane.count, most, *(left - self._taken[cap] for cap, left in caps.items())]))
         self._taken.update(dict.fromkeys(caps, count))
         return count
 
@@ -43,7 +44,7 @@ class Room:
             if branch.spec.max_tasks_per_second is not None:
                 yield (branch, "rate"), branch.spec.max_tasks_per_second - len(branch.recent_starts)
             if (each := branch.spec.max_running_tasks_per_host) is not None:
-                yield (branch, "hosts"), sum(max(0, each - branch.hosts[host]) for host in hosts)
+                yield (branch, "hosts"), self._left_on(hosts, branch, each, branch.hosts)
         for limit in lane.cohort.limits:
             if (spec := limit.spec) is None:
                 continue
@@ -52,4 +53,9 @@ class Room:
                 if most is not None:
                     yield (limit, holder), (most - limit.used(holder)) * (tasks_per_new_host if limit.per_host else 1)
             if (each := spec.max_per_host) is not None:
-                yield (limit, ("hosts",)), sum(max(0, each - limit.tally().hosts[host]) for host in hosts)
+                yield (limit, ("hosts",)), self._left_on(hosts, limit, each, limit.tally().hosts)
+
+    def _left_on(self, hosts: list[str], capped: object, each: int, running: Counter[str]) -> int:
+        if (key := (id(capped), id(hosts))) not in self._on_hosts:
+            self._on_hosts[key] = each + sum(max(0, each - running[host]) for host in hosts)
+        return self._on_hosts[key]

@@ -177,7 +177,9 @@ def preference_obstacle(lane: Lane, blade: Blade) -> Obstacle | None:
     avoided, preferred = lane.requirement.avoided_hosts, lane.requirement.preferred_blade
     if preferred and blade.name == preferred:
         return None
-    if preferred and any(other.name == preferred and _could_run(lane, other) for other in blades_for(lane.cohort)):
+    if preferred and any(
+        _could_run(lane, profile.by_name[preferred]) for profile in lane.cohort.profiles if preferred in profile.by_name
+    ):
         return Obstacle("WaitingForSameBlade", preferred)
     if blade.host.name in avoided and any(
         other.host.name not in avoided and _could_run(lane, other) for other in blades_for(lane.cohort)

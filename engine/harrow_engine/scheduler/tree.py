@@ -5,6 +5,8 @@ first entry of each list, from the root down, is the cohort's next job, and noth
 """
 
 from bisect import bisect_left, insort
+from collections import defaultdict
+from collections.abc import Iterable
 from itertools import count
 
 from harrow.resources.branch import BranchSpec
@@ -25,7 +27,8 @@ class Tree:
         self._turns = count(1)
         self.root = Branch(policy.branches["/"], None, next(self._serials))
         self.branches = {"/": self.root}
-        self.opened: dict[Cohort, None] = {}  # cohorts in which something may have become able to start
+        # For each cohort, the contenders below which some of it may have become able to start.
+        self.opened: defaultdict[Cohort, dict[Contender, None]] = defaultdict(dict)
         self.reshaped = True  # branches have come or gone
         self.follow_policy()
 
@@ -79,12 +82,18 @@ class Tree:
         job.parent = job.rank = None
 
     def show(self, lane: Lane) -> None:
-        lane.job.waiting[lane.cohort] = lane
-        self._link(lane.job, lane.cohort)
+        if lane.cohort not in lane.job.waiting:
+            lane.job.waiting[lane.cohort] = lane
+            self._link(lane.job, lane.cohort)
 
     def hide(self, lane: Lane) -> None:
-        self._unlink(lane.job, lane.cohort)
-        del lane.job.waiting[lane.cohort]
+        if lane.cohort in lane.job.waiting:
+            self._unlink(lane.job, lane.cohort)
+            del lane.job.waiting[lane.cohort]
+
+    def open(self, cohorts: Iterable[Cohort], below: Contender | None = None) -> None:
+        for cohort in cohorts:
+            self.opened[cohort][below or self.root] = None
 
     def count(self, attempt: Attempt, change: int, served: bool = False) -> None:
         """Account for an attempt that starts or ends, from its job up to the root."""
@@ -134,7 +143,7 @@ class Tree:
         )
 
     def _link(self, contender: Contender, cohort: Cohort) -> None:
-        self.opened[cohort] = None
+        self.opened[cohort][contender] = None
         while contender.rank and (parent := contender.parent):
             if siblings := parent.waiting.get(cohort):
                 insort(siblings, contender.rank)

@@ -1,0 +1,123 @@
+"""The full answer, with the counts, holders and places in the queue that a condition leaves out."""
+
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from typing import NamedTuple
+
+from harrow_engine.elastic.demand import buckets_for
+from harrow_engine.farm.actions import in_state
+from harrow_engine.farm.farm import Farm
+from harrow_engine.graph.tasks import BLOCKED, ERROR
+from harrow_engine.scheduler import rules
+from harrow_engine.scheduler.cohorts import Lane
+from harrow_engine.scheduler.rules import Obstacle
+from harrow_engine.state.job import Job
+from harrow_engine.why.finding import obstacles
+from harrow_engine.why.words import remedy, summary
+
+
+class Explanation(NamedTuple):
+    reason: str
+    message: str
+    remedy: str
+
+
+def explain(farm: Farm, job: Job) -> list[Explanation]:
+    """With counts, holders and places in the queue. The job must be loaded."""
+    found: dict[Obstacle, Explanation] = {}
+    for obstacle, lane in islice(obstacles(farm, job), 200):
+        if obstacle not in found:
+            message = _details(farm, job, obstacle, lane) or summary(obstacle)
+            found[obstacle] = Explanation(obstacle.reason, message, remedy(obstacle))
+    if not found and job.counts[BLOCKED] and job.attempts:
+        message = f"what is left waits for running work: {_named('task', job.attempts)}"
+        return [Explanation("WaitingForTasks", message, "wait")]
+    return list(found.values())
+
+
+def _details(farm: Farm, job: Job, obstacle: Obstacle, lane: Lane | None) -> str | None:
+    words, subject = summary(obstacle), obstacle.subject
+    match obstacle.reason:
+        case "LimitFull":
+            limit = farm.index.limit(subject)
+            assert limit.spec
+            outside, holders = limit.outside(farm.now()), [jid for jid in limit.tallies if isinstance(jid, int)]
+            return (
+                f"limit {subject} is {limit.used() + outside} of {limit.spec.max}{' hosts' * limit.per_host}"
+                + (f", held by {_named('job', holders)}" if holders else "")
+                + (f", with {outside} in use outside the farm" if outside else "")
+            )
+        case "OwnerLimitFull" | "JobLimitFull":
+            used = farm.index.limit(subject).used(job.owner if obstacle.reason == "OwnerLimitFull" else job.jid)
+            return f"{words}, with {used} in use"
+        case "JobFull":
+            return f"{words}, {job.spec.max_active}"
+        case "BranchFull":
+            branch = farm.index.tree.branches[subject]
+            return f"{words}, with {branch.running_tasks} of {branch.spec.max_running_tasks} running"
+        case "FarmFull":
+            return f"{words}, {farm.settings.scheduling.max_concurrent_dispatch}"
+        case "WaitingForJob":
+            other = farm.find_job(subject)
+            return f"{words}, which " + (f"is {other.phase}" if other else "does not exist")
+        case "TaskFailed":
+            failed = in_state(job, ERROR)
+            blocked = f"; {_counted(job.counts[BLOCKED], 'task')} cannot start" if job.counts[BLOCKED] else ""
+            return f"{_named('task', failed)} failed (first: {job.tasks.title(failed[0])}){blocked}"
+        case "WaitingForBlade":
+            assert lane
+            return "; ".join(_competition(farm, lane))
+    return None
+
+
+def _competition(farm: Farm, lane: Lane) -> Iterator[str]:
+    job, cohort = lane.job, lane.cohort
+    blades = sum(len(profile.blades) for profile in cohort.profiles)
+    if held := [blade.name for blade, holder in farm.dispatcher.holds.items() if holder is lane]:
+        yield f"{_named('blade', held)} will run it once {cohort.need} can be had there"
+    elif blades:
+        yield f"no blade is free for it, of {blades} that could run it"
+    else:
+        yield "no blade that could run it is connected"
+    rivals = {
+        other.job: other.cohort
+        for rival in farm.index.cohorts.values()
+        if (rival is cohort or rival.profiles.keys() & cohort.profiles.keys())
+        and not rules.cohort_obstacle(farm.policy, rival, None, farm.now())
+        for other in rival.lanes
+        if other.job.rank and other.job is not job
+    }
+    tiers = farm.policy.tiers
+    if higher := [other for other in rivals if tiers[other.spec.tier].priority > tiers[job.spec.tier].priority]:
+        yield f"{_are(len(higher))} ahead in {_named('tier', {other.spec.tier for other in higher})}"
+    peers = [other for other in rivals if other.spec.tier == job.spec.tier]
+    if preferred := [
+        other
+        for other in peers
+        if cohort.profiles and all(rivals[other].profiles.get(it, rank) < rank for it, rank in cohort.profiles.items())
+    ]:
+        yield f"{_are(len(preferred))} ahead in {_named('pool', {other.spec.pool for other in preferred})}"
+    if job.rank and (
+        ahead := [other for other in peers if other.parent is job.parent and (other.rank or ()) < job.rank]
+    ):
+        yield f"{_are(len(ahead))} ahead in {job.memo.branch}"
+    if sharing := [other for other in peers if other.parent is not job.parent]:
+        yield f"it shares the blades with {_counted(len(sharing), 'job')} of other owners or branches"
+    for bucket, obstacle in buckets_for(farm, cohort):
+        if not obstacle and (note := farm.launch_notes.get(bucket)):
+            yield f"pool {bucket.pool} starts no more blades: {note}"
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def _are(jobs: int) -> str:
+    return f"{_counted(jobs, 'job')} {'is' if jobs == 1 else 'are'}"
+
+
+def _named(noun: str, names: Iterable[int] | Iterable[str]) -> str:
+    words = [str(name) for name in sorted(names)]
+    if len(words) > 6:
+        words[5:] = [f"{len(words) - 5:,} more"]
+    return f"{noun} {words[0]}" if len(words) == 1 else f"{noun}s {', '.join(words[:-1])} and {words[-1]}"
