@@ -4,6 +4,7 @@ import os
 import re
 import stat
 from collections.abc import Sequence
+from contextlib import suppress
 
 OUTPUT_MISSING, PATTERN_MATCHED = 10113, 10114
 LONGEST_LINE = 2**16  # a longer one is searched in overlapping pieces
@@ -19,14 +20,13 @@ class OutputFiles:
 
     def _state(self, path: str) -> tuple[int, ...] | str:
         """Its size and whatever else a write changes, or what is wrong with it."""
+        full_path = os.path.join(self._folder, path)
         try:
-            # Opening makes an NFS client ask the server, where stat alone may answer from its cache.
-            full_path = os.path.join(self._folder, path)
-            fd = os.open(full_path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY)
-            try:
-                found = os.fstat(fd)
-            finally:
-                os.close(fd)
+            found = os.stat(full_path)
+            if stat.S_ISREG(found.st_mode):
+                # Opening makes an NFS client ask the server, where stat alone may answer from its cache.
+                with suppress(PermissionError), open(full_path, "rb", buffering=0) as file:
+                    found = os.fstat(file.fileno())
             size = len(os.listdir(full_path)) if stat.S_ISDIR(found.st_mode) else found.st_size
         except (FileNotFoundError, NotADirectoryError, ValueError):
             return "is missing"

@@ -38,6 +38,8 @@ class DirectiveReader:
     def feed(self, data: bytes) -> bytes:
         """Returns what belongs in the log. Empty data is the end of the stream."""
         text = self._line + data
+        if text == b"\n":
+            return b""
         last_break = max(text.rfind(b"\n"), text.rfind(b"\r")) if data else len(text)
         kept, position = [], self._passed
         for found in _DIRECTIVE.finditer(text):

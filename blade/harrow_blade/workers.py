@@ -49,12 +49,12 @@ class Workers:
 
     def _run(self, attempt: Attempt, spawner: Spawner, number: int) -> None:
         try:
-            if attempt.stopping:
-                attempt.finish(-signal.SIGTERM, "stopped")
-                return
             kind = TractorCommand if "tractor" in attempt.run else Command
             command = kind(attempt, self._settings, self._gpus.assign(attempt))
-            Execution(attempt, command, self._settings, self._family, self._oom).run(spawner, number)
+            if attempt.stopping:
+                attempt.finish(-signal.SIGTERM, "stopped")
+            else:
+                Execution(attempt, command, self._settings, self._family, self._oom).run(spawner, number)
         except LaunchError as error:
             attempt.finish(LAUNCH_FAILED, "launch", str(error))
         except Exception as error:  # whatever went wrong, the engine must get a result

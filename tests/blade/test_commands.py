@@ -105,6 +105,21 @@ def test_a_repeated_run_and_unknown_orders_are_ignored(farm, tmp_path):
     assert len(farm.seen("hello")) == 1
 
 
+def test_commands_run_the_same_on_a_system_without_pidfd_or_spawn_with_a_folder(engine):
+    older = """if True:
+        import os, sys
+        from harrow_blade import main, spawn
+        del os.pidfd_open
+        spawn._CAN_CHANGE_FOLDER = False
+        sys.exit(main.main())
+    """
+    engine.start_blade(program=[sys.executable, "-c", older])
+    result = engine.run("sleep 60 & pwd; exit 3", cwd="/")
+    assert (result["code"], result["log"]) == (3, "/\n")
+    assert engine.run("exec >&- 2>&-; sleep 0.1; exit 4")["code"] == 4
+    assert "Cannot enter" in engine.run(["true"], cwd="/no/such/folder")["log"]
+
+
 def test_each_task_gets_gpus_of_its_own(engine):
     engine.start_blade("--slots", 3, "--gpus", 3, env={"CUDA_VISIBLE_DEVICES": "4,5,6,7"})
     show = 'echo "<$CUDA_VISIBLE_DEVICES>"'
