@@ -1,8 +1,11 @@
 """From the engine's orders to the blade's messages."""
 
+from harrow.resources.job import Step
+from harrow_api.tractor.launching import launch_for
 from harrow_blade import messages
 from harrow_engine.farm.changes import Order
 from harrow_engine.farm.farm import Farm
+from harrow_engine.graph.nodes import NodeOptions
 from harrow_engine.state.blade import Blade
 from harrow_engine.state.job import Attempt
 
@@ -45,4 +48,10 @@ def _run(farm: Farm, attempt: Attempt) -> messages.Run:
         run["max_seconds"] = options.max_run_seconds
     if options.max_silence_seconds:
         run["max_silence_seconds"] = options.max_silence_seconds
+    if outputs := job.outputs(attempt.tid, attempt.command):
+        run["outputs"] = outputs
+    if isinstance(options, Step) and options.fail_on:
+        run["fail_on"] = options.fail_on
+    if isinstance(options, NodeOptions):
+        run["tractor"] = launch_for(farm, attempt, options)
     return run

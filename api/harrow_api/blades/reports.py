@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 from harrow.resources.common import Count, Text
+from harrow_blade.messages import Cause
 from harrow_engine.farm.failures import Result
 from harrow_engine.identity import Placement, Principal
 from harrow_engine.state.blade import BladeFacts
@@ -60,6 +61,13 @@ class Hello(Heartbeat):
         )
 
 
+class Expansion(_Report):
+    key: Key
+    number: Count
+    siblings: bool
+    script: bytes
+
+
 class Ending(_Report):
     key: Key
     code: Annotated[int, AfterValidator(lambda code: max(-(2**31), min(code, 2**31 - 1)))]
@@ -67,7 +75,7 @@ class Ending(_Report):
     cpu_seconds: float
     peak_memory: Amount
     output_size: Amount
-    cause: Literal["", "launch", "timeout", "silence", "memory", "stopped"] = ""
+    cause: Cause | Literal[""] = ""
     message: Annotated[str, AfterValidator(lambda text: text[:2000].replace("\0", " "))] = ""
 
     def result(self) -> Result:

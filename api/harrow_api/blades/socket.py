@@ -12,8 +12,9 @@ from harrow.errors import Conflict, Forbidden, HarrowError, Invalid
 from harrow.resources.common import describe_errors
 from harrow_api.access import BLADES
 from harrow_api.blades.orders import message_for
-from harrow_api.blades.reports import Ending, Heartbeat, Hello
+from harrow_api.blades.reports import Ending, Expansion, Heartbeat, Hello
 from harrow_api.services import Services, services_of
+from harrow_api.tractor import launching
 from harrow_blade import messages
 from harrow_engine.farm import blades
 from harrow_engine.farm.changes import Order
@@ -103,9 +104,20 @@ class _Link:
         while self.engine.links.get(self.blade) is self.deliver:
             self.blade.heard = self.farm.now()
             for report in reports:
-                self._take(report)
+                if report["type"] == "expansion":
+                    await self._expand(Expansion.model_validate(report))
+                    if self.engine.links.get(self.blade) is not self.deliver:
+                        return
+                else:
+                    self._take(report)
             self.engine.wake()
             reports = messages.unpack(await self.socket.receive_bytes())
+
+    async def _expand(self, report: Expansion) -> None:
+        """The blade's later reports wait, since the attempt's result must not overtake the tasks that it added."""
+        if attempt := self.blade.attempts.get(report.key):
+            self.engine.wake()
+            await launching.expand(self.farm, attempt, report.number, report.siblings, report.script)
 
     def _take(self, report: Any) -> None:
         farm, blade = self.farm, self.blade

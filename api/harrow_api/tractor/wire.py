@@ -10,8 +10,10 @@ import json
 import re
 from collections.abc import Callable
 from typing import Any
-from urllib.parse import quote_from_bytes
+from urllib.parse import parse_qsl, quote_from_bytes
 
+import h11
+from starlette.requests import Request
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from uvicorn.protocols.http.h11_impl import H11Protocol
@@ -21,9 +23,12 @@ from harrow_api.tractor.script.statements import MAX_BYTES
 # The client looks for "Server:" in this letter case. Without it, or at versions 1.0 to 1.5, it evals the reply.
 SERVER = (b"Server", b"Harrow/2.4")
 MAX_HEAD_BYTES = 2**20  # a list of jids can be long
+HEAD_SECONDS = 20  # for any request, native ones too: uvicorn would wait for ever
 STALL_SECONDS = 55  # the client's own time-out for sending
 LINGER_SECONDS = 1
 
+_FORM = "application/x-www-form-urlencoded"
+_STATUSES = {401: 403, 422: 400}
 _STARTS = (b"POST /Tractor/", b"GET /Tractor/")
 _HEAD_END = re.compile(rb"\n\r?\n")
 _LENGTH = re.compile(rb"\r\ncontent-length:[ \t]*([0-9]{1,12})[ \t]*(?=\r\n)", re.IGNORECASE)
@@ -31,18 +36,32 @@ _PRINTABLE = bytes(range(0x21, 0x7F))
 _FIRST_BYTES = bytes(set(range(256)) - set(range(0x80, 0xC0)))  # those that start a UTF-8 character
 
 
-def is_tractor(path: str) -> bool:
-    return path.startswith(("/Tractor/", "/tractor/"))
-
-
-def reply(payload: Any, status: int = 200) -> Response:
+def reply(payload: object, status: int = 200) -> Response:
     """ASCII only, since one client decodes each read by itself. Scripts scrape the text, so the spacing is fixed."""
-    return Response(json.dumps(payload, ensure_ascii=True), status, media_type="application/json; charset=utf-8")
+    return encoded_reply(json.dumps(payload, ensure_ascii=True), status)
 
 
-def refusal(status: int, message: str) -> Response:
+def encoded_reply(text: str, status: int = 200) -> Response:
+    return Response(text, status, media_type="application/json; charset=utf-8")
+
+
+def _refusal(status: int, message: str) -> Response:
     """The client goes by the status alone, and shows `msg`."""
     return reply({"rc": 1, "msg": message}, status)
+
+
+def query_parameters(request: Request) -> dict[str, str]:
+    return _pairs(request.scope["query_string"])
+
+
+async def parameters(request: Request) -> dict[str, str]:
+    """Those of the URL and of a form together, for GET and POST alike. The last of a name wins."""
+    is_form = request.headers.get("content-type", _FORM).lower().startswith(_FORM)
+    return query_parameters(request) | (_pairs((await request.body()).strip()) if is_form else {})
+
+
+def _pairs(encoded: bytes) -> dict[str, str]:
+    return dict(parse_qsl(encoded.decode(errors="replace"), keep_blank_values=True))
 
 
 class Protocol(H11Protocol):
@@ -53,15 +72,25 @@ class Protocol(H11Protocol):
         self._receive: Callable[[bytes], None] = self._receive_head
         self._timer: asyncio.TimerHandle | None = None
         self._head = bytearray()
+        self._head_deadline: asyncio.TimerHandle | None = self.loop.call_later(HEAD_SECONDS, self._drop)
         self._bytes_due = self._characters_due = 0
 
     def data_received(self, data: bytes) -> None:
         self._cancel_timer()
         self._receive(data)
+        if self.conn.their_state is not h11.IDLE:
+            self._cancel_head_deadline()
+        elif not self._head_deadline:
+            self._head_deadline = self.loop.call_later(HEAD_SECONDS, self._drop)
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._cancel_timer()
+        self._cancel_head_deadline()
         super().connection_lost(exc)
+
+    def _drop(self) -> None:
+        if self.transport:  # there is none if the TLS handshake failed
+            self.transport.close()
 
     def _parse(self, data: bytes) -> None:
         if not self.transport.is_closing():
@@ -76,8 +105,6 @@ class Protocol(H11Protocol):
             self._mend(bytes(self._head[: end.end()]), bytes(self._head[end.end() :]))
         elif len(self._head) >= MAX_HEAD_BYTES:
             self.send_400_response(f"A request's URL and headers may have at most {MAX_HEAD_BYTES} bytes.")
-        else:
-            self._after(STALL_SECONDS, self.transport.close)
 
     def _pass_on(self, data: bytes) -> None:
         self._receive = self._parse
@@ -112,7 +139,7 @@ class Protocol(H11Protocol):
         if self._characters_due <= 0:
             self._end_body()
         elif self._bytes_due:
-            self._after(STALL_SECONDS, self.transport.close)
+            self._after(STALL_SECONDS, self._drop)
         else:  # a client that counts bytes has finished; one that counts characters is about to go on
             self._after(LINGER_SECONDS / 10 if data.endswith(b"\r\n") else LINGER_SECONDS, self._end_body)
 
@@ -129,6 +156,11 @@ class Protocol(H11Protocol):
 
         self._timer = self.loop.call_later(seconds, expire)
 
+    def _cancel_head_deadline(self) -> None:
+        if self._head_deadline:
+            self._head_deadline.cancel()
+            self._head_deadline = None
+
     def _cancel_timer(self) -> None:
         if self._timer:
             self._timer.cancel()
@@ -142,9 +174,10 @@ class Wire:
         self.app = app
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] != "http" or not is_tractor(scope["path"]):
+        if scope["type"] != "http" or not scope["path"].startswith(("/Tractor/", "/tractor/")):
             await self.app(scope, receive, send)
             return
+        refused = 0
         unread = any(
             name == b"transfer-encoding" or (name == b"content-length" and value != b"0")
             for name, value in scope["headers"]
@@ -155,6 +188,19 @@ class Wire:
             message = await receive()
             unread = message.get("more_body", False)
             return message
+
+        async def send_reworded(message: Message) -> None:
+            """The application refuses with {"detail": ...}, and with statuses that these clients misread."""
+            nonlocal refused
+            if message["type"] == "http.response.start" and message["status"] >= 400:
+                refused = message["status"]
+            elif refused:
+                cause = message["body"].decode(errors="replace")
+                with contextlib.suppress(ValueError, KeyError):
+                    cause = json.loads(cause)["detail"]
+                await _refusal(_STATUSES.get(refused, refused), str(cause))(scope, receive, send_shaped)
+            else:
+                await send_shaped(message)
 
         async def send_shaped(message: Message) -> None:
             if message["type"] == "http.response.start":
@@ -172,4 +218,5 @@ class Wire:
             await send(message)
 
         headers = [header for header in scope["headers"] if header[0] != b"accept-encoding"]
-        await self.app({**scope, "headers": headers}, receive_and_note, send_shaped)
+        sender = send_reworded if scope["path"].startswith("/Tractor/") else send_shaped
+        await self.app({**scope, "headers": headers}, receive_and_note, sender)

@@ -10,6 +10,7 @@ from typing import Any
 from harrow.errors import HarrowError, Invalid
 from harrow.manifests import read_documents
 from harrow.resources.common import merge_patch
+from harrow_api.tractor.site.folder import LIVE_SIBLINGS, Site
 from harrow_cli.server.process import configure_logging
 from harrow_engine.engine import Engine
 from harrow_engine.farm import resources
@@ -26,6 +27,8 @@ class SettingsSource:
     file: Path | None = None
     tractor_config: Path | None = None
     flags: dict[str, Any] = field(default_factory=dict)  # in the shape of the settings file
+    in_cluster: bool = False
+    notices: list[str] = field(default_factory=list, init=False)  # what the last reading passed over
 
     def read(self) -> Settings:
         try:
@@ -33,20 +36,33 @@ class SettingsSource:
         except OSError as error:
             raise Invalid(f"cannot read {error.filename}: {error.strerror}") from None
         try:
-            return Settings.parse(reduce(merge_patch, [*documents, self.flags], {}))
+            given: Any = reduce(merge_patch, [*documents, self.flags], {})
+            settings = Settings.parse(given)
         except Invalid as error:
             raise Invalid(f"{self.file or 'settings'}: {error}") from None
+        if not self.tractor_config:
+            return settings
+        site = Site(self.tractor_config.parent)
+        translated = site.live_settings(self.tractor_config.name, settings.storage.data, self.in_cluster)
+        self.notices = site.notices
+        return Settings.parse(merge_patch(translated, given))
+
+    def _log_notices(self) -> None:
+        for notice in self.notices:
+            log.warning("%s", notice)
 
     async def reload(self, engine: Engine) -> None:
         settings = await asyncio.to_thread(self.read)
         resources.configure(engine.farm, settings)
         configure_logging(settings.server)
+        self._log_notices()
         engine.farm.record(None, HARROW, "reload", "settings")
         await engine.commit()
 
     async def follow(self, engine: Engine) -> None:
         """Polled, since Kubernetes swaps a ConfigMap's files behind links, where a watch on the file sees nothing."""
         seen = self._versions()
+        self._log_notices()
         while True:
             await asyncio.sleep(CHECK_SECONDS)
             if seen != (seen := await asyncio.to_thread(self._versions)):
@@ -58,5 +74,6 @@ class SettingsSource:
                     engine.wake()
 
     def _versions(self) -> list[tuple[int, int]]:
-        stats = [file.stat() for file in (self.file, self.tractor_config) if file and file.exists()]
+        siblings = [self.tractor_config.with_name(name) for name in LIVE_SIBLINGS if self.tractor_config]
+        stats = [file.stat() for file in (self.file, self.tractor_config, *siblings) if file and file.exists()]
         return [(stat.st_ino, stat.st_mtime_ns) for stat in stats]

@@ -1,18 +1,16 @@
 """Settings for the Tractor facade."""
 
-from ipaddress import ip_network
 from typing import Annotated, Literal
 
 from pydantic import Field
 
-from harrow.resources.common import Count, Model, Name, Text, checked_by
-
-Network = Annotated[str, checked_by(lambda text: ip_network(text, strict=False))]
+from harrow.resources.common import Count, Model, Name, Text
+from harrow_engine.settings.server import Network
 
 
 class UrlMapping(Model):
     prefix: str = Field(pattern=r"^/tractor/", description="The start of a URL's path, such as /tractor/previews/.")
-    folder: Text = Field(min_length=1, description="The folder whose files are served there.")
+    folder: Text = Field(min_length=1, description="The folder to serve, in the data folder unless absolute.")
 
 
 class PoolRule(Model):
@@ -25,10 +23,15 @@ class SiteRule(Model):
         "project",
         description="What gives a spooled job its branch: its first project, or its working directory, or nothing.",
     )
+    create_project_branches: bool = Field(
+        False,
+        description="Give every project a branch, and so an equal share. Otherwise only a project whose Branch is "
+        "declared gets one, and the jobs of all others are ranked together, as in Tractor.",
+    )
     directories: dict[Text, Text] = Field(
         default_factory=dict,
         description="Working directories, each with the branch for jobs in or below it. The longest match wins, and "
-        "a * in the branch stands for the next folder's name. With branchBy: project, for jobs without a project.",
+        "a * in the branch stands for the next folder's name. It applies unless a project gave the branch.",
     )
     pools: list[PoolRule] = Field(
         default_factory=list,
@@ -52,8 +55,9 @@ class TractorSettings(Model):
     )
     allowed_hosts: list[str] = Field(
         default_factory=list,
-        description="Names by which such clients may call the server, besides its addresses, localhost and "
-        "tractor-engine. Others are refused, since a web page can point its own name at the farm.",
+        description="Names by which such clients may call the server, besides addresses, names without a dot, "
+        "*.svc, *.cluster.local and *.internal. A web page can point its own name at the farm, so others are refused, "
+        "except from Tractor's own clients.",
     )
     crews: dict[Text, list[Text]] = Field(
         default_factory=dict,
@@ -66,6 +70,7 @@ class TractorSettings(Model):
     quoting_mode: Literal["tractor", "alfred"] = Field(
         "tractor", description="alfred gives a script's values a second round of substitution."
     )
+    exit_status_terminates: bool = Field(False, description="End a process that lingers after printing TR_EXIT_STATUS.")
     site_rule: SiteRule = Field(default_factory=SiteRule, description="Gives a spooled job its branch and its pool.")
     max_list_reply_count: Count = Field(2500, description="The most jobs or blades in one list. 0 means no cap.")
     log_retrieval_url: str = Field(

@@ -29,7 +29,7 @@ class Commands:
         self.options: list[NodeOptions] = []
         self.followed: set[str] = set()  # the ids that -refersto names
         self.task_services: dict[str, str] = {}  # by id
-        self._last_cid = first_cid - 1
+        self.last_cid = first_cid - 1
         self._halve_backslashes = halve_backslashes
         self._notes = notes
         self._known: dict[tuple[Any, ...], int] = {}
@@ -52,10 +52,10 @@ class Commands:
             index = self._known[key] = len(self.options)
             values = Values(operator, options, self._halve_backslashes)
             self.options.append(self._read_options(values, body, argv[0], defaults))
-        self._last_cid += 1
-        if self._last_cid > MAX_COMMANDS:
+        self.last_cid += 1
+        if self.last_cid > MAX_COMMANDS:
             raise Invalid(TOO_MANY)
-        return self._last_cid, tuple(argv), index
+        return self.last_cid, tuple(argv), index
 
     def marked(self, command: Command, mark: str) -> Command:
         """The same command, which now leaves its blade's name under `mark`."""
@@ -84,7 +84,7 @@ class Commands:
             # Whichever command runs first picks the blade for a task that only lends its id.
             marks=list(dict.fromkeys(filter(None, (name, follows)))),
             follows=follows,
-            retry_codes=values.integers("-retryrc"),
+            retry_codes=values.integers("-retryrc") + values.integers("-retryc"),  # as the manual spells it once
             min_run_seconds=max(0, values.number("-minrunsecs")),
             max_run_seconds=max(0, values.number("-maxrunsecs")),
             resume_codes=self._resume_codes(resume_while),

@@ -11,7 +11,7 @@ from harrow_api.tractor.script.commands import Defaults
 from harrow_api.tractor.script.graph import GraphBuilder
 from harrow_api.tractor.script.json_form import read_json
 from harrow_api.tractor.script.reader import read_statements
-from harrow_api.tractor.script.statements import BODIES, MAX_BYTES, TOO_LONG, Fault, Options, Statement, decode
+from harrow_api.tractor.script.statements import BODIES, MAX_BYTES, TOO_LONG, Fault, Notes, Options, Statement, decode
 from harrow_api.tractor.script.substitution import Substitution
 from harrow_api.tractor.script.values import Values
 from harrow_engine.graph.nodes import Command, Fragment
@@ -23,7 +23,7 @@ _JSON = re.compile(r"\s*\{")  # no Tcl script starts with a brace, so the conten
 class Script(NamedTuple):
     spec: dict[str, Any]  # fields of a JobSpec
     attributes: dict[str, str]
-    notes: list[str]
+    notes: Notes
     fragment: Fragment
 
 
@@ -62,7 +62,7 @@ def compile_expansion(
         if not nodes:
             raise Fault(0, "it holds no Task")
     nodes = [(*node[:4], (node[4] or {}) | {"id": EXPANDED_ID}) for node in nodes]
-    return Script({}, {}, list(builder.notes), Fragment(nodes, node_options))
+    return Script({}, {}, builder.notes, Fragment(nodes, node_options))
 
 
 @contextmanager
@@ -103,7 +103,7 @@ def _job(builder: GraphBuilder, statement: Statement, defaults: Options, overrid
         values.take(body)
     values.note_unread(builder.notes)
     fragment = builder.finish(closing, serial)
-    return Script(spec, attributes, list(builder.notes), fragment)
+    return Script(spec, attributes | {"maxcid": str(builder.last_cid)}, builder.notes, fragment)
 
 
 def _closing_commands(builder: GraphBuilder, values: Values, statement: Statement, options: Options) -> list[Command]:

@@ -58,6 +58,10 @@ class GraphBuilder:
         self._room = MAX_NEEDS
         self._loops = 0
 
+    @property
+    def last_cid(self) -> int:
+        return self._commands.last_cid
+
     def resolved(self, statement: Statement) -> Statement:
         return self.substitution.apply(statement) if self.substitution else statement
 

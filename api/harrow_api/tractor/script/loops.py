@@ -44,12 +44,12 @@ def check_size(loop: Statement, substitution: Substitution, tasks: int) -> None:
         (operator, _, _, options), copies = pending.pop()
         tasks += copies * (operator == "Task")
         commands += copies * (operator in COMMANDS)
-        if tasks > MAX_TASKS or commands > MAX_COMMANDS or copies > MAX_COMMANDS:
+        repeats = copies * _copies(options, substitution) if operator == "Iterate" else copies
+        if tasks > MAX_TASKS or max(commands, repeats) > MAX_COMMANDS:
             raise Invalid(TOO_MANY)
         for option, body in options.items():
             if type(body) is list:
-                times = copies * _copies(options, substitution) if option == "-template" else copies
-                pending += [(statement, times) for statement in body]
+                pending += [(statement, repeats if option == "-template" else copies) for statement in body]
 
 
 def _copies(options: dict[str, str], substitution: Substitution) -> int:

@@ -25,7 +25,7 @@ _OPERATORS: dict[type, Callable[..., float]] = {
     ast.Sub: operator.sub,
     ast.Mult: operator.mul,
     ast.Div: lambda a, b: a // b if type(a) is type(b) is int else a / b,
-    ast.Mod: operator.mod,
+    ast.Mod: lambda a, b: operator.index(a) % operator.index(b),
     ast.USub: operator.neg,
     ast.UAdd: operator.pos,
 }

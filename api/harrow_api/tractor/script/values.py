@@ -43,7 +43,9 @@ class Values:
 
     def count(self, option: str) -> int:
         """Generators write -1 as well as 0 for "unset"."""
-        return max(0, int(self.number(option)))
+        if (number := self.number(option)) >= 2**31:
+            raise Invalid(f"{option} cannot be as large as {number:g}")
+        return max(0, int(number))
 
     def flag(self, option: str) -> bool:
         text = self.word(option)
