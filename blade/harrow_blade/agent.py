@@ -54,8 +54,9 @@ class Agent:
             self._lifeline.pulse[0] = 1
             for fd, _ in events:
                 if fd == self._wakeups:
-                    for number in os.read(fd, 512).replace(b"\0", b""):
-                        self._on_signal(number, now)
+                    for number in os.read(fd, 512):
+                        if number in FORWARDED:  # the pipe also gets wake-ups, and signals such as SIGPIPE
+                            self._on_signal(number, now)
                 elif fd == self._lifeline.pipe:
                     return self._abort()
                 else:

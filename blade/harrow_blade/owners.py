@@ -31,7 +31,7 @@ def _account(owner: str, entry: Any) -> Account:
         raise ValueError(f"{owner}: groups must be a list of numbers")
     for number in (entry["uid"], entry["gid"], *groups):
         if type(number) is not int or not 0 < number < 2**32 - 1:
-            raise ValueError(f"{owner}: {number!r} is not an id above 0; commands never run as root")
+            raise ValueError(f"{owner}: {number!r} is not a whole number above 0 (commands never run as root)")
     if not isinstance(umask, str) or not re.fullmatch("0?[0-7]{1,3}", umask):
         raise ValueError(f'{owner}: umask must be octal text such as "002", not {umask!r}')
     if not isinstance(home, str) or not home.startswith("/"):

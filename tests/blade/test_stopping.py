@@ -88,6 +88,13 @@ def test_sigterm_finishes_the_work_and_exits_when_dismissed(engine):
     assert engine.result(key)["code"] == 0
 
 
+@pytest.mark.parametrize("number", [signal.SIGPIPE, signal.SIGXFSZ])
+def test_a_dead_socket_or_a_full_file_is_no_order_to_drain(engine, number):
+    agent_of(engine.start_blade()).send_signal(number)
+    assert engine.run(["true"])["code"] == 0
+    assert not engine.seen("draining")
+
+
 def test_an_idle_blade_exits_when_dismissed(engine):
     blade = engine.start_blade()
     engine.send("dismiss")
