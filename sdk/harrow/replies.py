@@ -8,6 +8,7 @@ T = TypeVar("T")
 
 Manifest = dict[str, Any]  # a resource with its status; see harrow.resources
 TaskState = Literal["blocked", "ready", "active", "error", "done", "skipped", "detached"]
+BladeState = Literal["idle", "busy", "draining", "closed", "benched", "sick", "lost"]
 
 
 class Page(TypedDict, Generic[T]):
@@ -85,7 +86,7 @@ class Blade(TypedDict):
     name: str
     host: str
     address: str
-    state: Literal["idle", "busy", "draining", "closed", "benched", "sick", "lost"]
+    state: BladeState
     pool: str  # the pool that started it, if any did
     size: str
     slots: int
@@ -122,3 +123,137 @@ class Token(TypedDict):
 class Identity(TypedDict):
     name: str
     role: str
+
+
+class JobRow(TypedDict):
+    """A job in one line, at the same cost whatever the size of its spec."""
+
+    jid: int
+    name: str
+    title: str
+    owner: str
+    phase: str
+    paused: bool
+    priority: float
+    tier: str
+    pool: str
+    branch: str
+    tasks: dict[str, int]  # as in the Job's status
+    waiting: str  # the most telling obstacle, if any
+    submitted: float
+    started: float | None
+    ended: float | None
+
+
+class Board(Page[JobRow]):
+    total: int  # on all pages
+    phases: dict[str, int]  # how many jobs each phase would give, with the other filters as they are
+
+
+class Outcome(TypedDict):
+    """Of a bulk action, for one job."""
+
+    job: str
+    tasks: int | None  # how many it applied to, for an action on tasks
+    error: str  # empty if it worked
+
+
+class SavedFilter(TypedDict):
+    name: str
+    query: dict[str, Any]  # parameters for /jobs or /board
+
+
+class Section(TypedDict):
+    """A step, or a script's tasks, as cells of `span` tasks each."""
+
+    name: str
+    first: int  # tids, ends included
+    last: int
+    span: int
+    cells: str  # a digit for each: the index in TaskState of the state among its tasks that matters most
+    labels: list[str] | None  # the first frame in each cell, or else the first tid
+
+
+class Step(TypedDict):
+    name: str
+    frames: str | None
+    first: int
+    last: int
+    tasks: dict[str, int]  # by state
+    needs: list[tuple[str, bool]]  # a step, and whether frame by frame
+
+
+class Overview(TypedDict):
+    job: JobRow
+    spooled: bool
+    conditions: list[dict[str, Any]]  # as in the Job's status
+    obstacles: list[Obstacle]
+    steps: list[Step]
+    stepsOmitted: int
+    grid: list[Section]
+
+
+class TreeNode(TypedDict):
+    tid: int
+    title: str
+    state: TaskState
+    children: int
+
+
+class Cost(TypedDict):
+    """Of the successful attempts of neighbouring tasks."""
+
+    first: int
+    last: int
+    title: str  # of the first
+    seconds: float  # the mean
+    mostSeconds: float
+    peakMemory: int | None
+
+
+class Cause(TypedDict):
+    reason: str
+    line: str  # the most telling line in the first task's log
+    tids: list[int]
+    titles: list[str]  # of the first few
+    hosts: dict[str, int]
+
+
+class Errors(TypedDict):
+    causes: list[Cause]  # commonest first
+    unexamined: int  # failed tasks beyond those
+
+
+class Load(TypedDict):
+    blades: int
+    slots: int
+    busySlots: int
+    runningTasks: int
+    readyTasks: int
+
+
+class Sample(Load):
+    time: float
+
+
+class Summary(Sample):
+    troubles: list[str]
+    refreshSeconds: float  # when to ask again; it grows with the number of those who watch
+
+
+class Holder(TypedDict):
+    limit: str
+    jid: int
+    title: str
+    owner: str
+    tasks: int
+    hosts: list[str]
+
+
+class LaunchTrouble(TypedDict):
+    pool: str
+    size: str
+    reason: str
+    message: str
+    failures: int  # in a row
+    retryAt: float

@@ -1,17 +1,16 @@
 """Blades and their hosts."""
 
 import json
-from itertools import islice
-from typing import Annotated, Any
+from typing import Annotated
 
-from fastapi import APIRouter, Path, Query, Request
+from fastapi import APIRouter, Path, Request
 from pydantic import Field
 
 from harrow import replies
 from harrow.errors import Invalid
 from harrow.resources.common import Model, Name
 from harrow_api.access import USERS, Wrangler
-from harrow_api.native.jobs import Limit
+from harrow_api.native.listing import After, Limit, paged
 from harrow_api.services import services_of
 from harrow_engine.farm import blades, hosts
 from harrow_engine.farm.farm import Farm
@@ -20,7 +19,7 @@ from harrow_engine.state.blade import Blade, Host
 
 router = APIRouter(tags=["blades"])
 
-_STATES: dict[str, Any] = {
+_STATES: dict[str, replies.BladeState] = {
     "BladesUnreachable": "sick",
     "BladesDraining": "draining",
     "BladesClosed": "closed",
@@ -28,21 +27,22 @@ _STATES: dict[str, Any] = {
 }
 
 
+def blade_state(blade: Blade) -> replies.BladeState:
+    if blade.lost:
+        return "lost"
+    obstacle = rules.blade_obstacle(blade)
+    return _STATES[obstacle.reason] if obstacle else "busy" if blade.attempts else "idle"
+
+
 def describe_blade(farm: Farm, blade: Blade) -> replies.Blade:
     assert blade.profile
     facts, traits, held = blade.facts, blade.profile.traits, farm.dispatcher.holds.get(blade)
-    obstacle, pool = rules.blade_obstacle(blade), farm.policy.pools.get(facts.pool)
+    pool = farm.policy.pools.get(facts.pool)
     return {
         "name": facts.name,
         "host": facts.host,
         "address": facts.address,
-        "state": "lost"
-        if blade.lost
-        else _STATES[obstacle.reason]
-        if obstacle
-        else "busy"
-        if blade.attempts
-        else "idle",
+        "state": blade_state(blade),
         "pool": facts.pool,
         "size": facts.size,
         "slots": facts.capacity.slots,
@@ -67,16 +67,25 @@ def describe_blade(farm: Farm, blade: Blade) -> replies.Blade:
 
 @router.get("/blades", dependencies=[USERS])
 async def list_blades(
-    request: Request, pool: str | None = None, after: Annotated[int, Query(ge=0, le=2**31)] = 0, limit: Limit = 500
+    request: Request,
+    pool: str | None = None,
+    state: replies.BladeState | None = None,
+    search: str = "",
+    after: After = 0,
+    limit: Limit = 500,
 ) -> replies.Page[replies.Blade]:
-    """By name. With `pool`, those that are assigned to it."""
-    farm = services_of(request).farm
+    """By name. With `pool`, those that are assigned to it. `search` looks in the name and the host."""
+    farm, search = services_of(request).farm, search.strip().casefold()
     farm.index.refresh()
-    named = (farm.blades[name] for name in sorted(farm.blades))
-    found = (blade for blade in named if pool is None or (blade.profile and pool in blade.profile.traits.pools))
-    page = list(islice(found, after, after + limit + 1))
-    items = [describe_blade(farm, blade) for blade in page[:limit]]
-    return {"items": items, "next": after + limit if len(page) > limit else None}
+    found = (
+        blade
+        for blade in map(farm.blade, sorted(farm.blades))
+        if (pool is None or (blade.profile and pool in blade.profile.traits.pools))
+        and (state is None or blade_state(blade) == state)
+        and search in f"{blade.name} {blade.host.name}".casefold()
+    )
+    page, following = paged(found, after, limit)
+    return {"items": [describe_blade(farm, blade) for blade in page], "next": following}
 
 
 @router.get("/blades/{name}", dependencies=[USERS])

@@ -1,18 +1,15 @@
 """Submitting, reading, editing and deleting jobs."""
 
-from collections.abc import Callable
-from itertools import islice
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from fastapi import APIRouter, Body, Query, Request, Response
 
 from harrow import replies, resources
 from harrow.errors import Invalid
-from harrow.resources.branch import normalise_path
 from harrow.resources.common import Model
-from harrow.resources.job import Phase
 from harrow_api.access import USERS, User
 from harrow_api.guards import waits_on_purpose
+from harrow_api.native.listing import JobQuery, Limit
 from harrow_api.services import services_of
 from harrow_engine import status, why
 from harrow_engine.farm.farm import Farm
@@ -20,8 +17,6 @@ from harrow_engine.state.job import Job
 from harrow_engine.store import queries
 
 router = APIRouter(prefix="/jobs", tags=["jobs"])
-
-Limit = Annotated[int, Query(ge=1, le=10_000)]
 
 
 class Patch(Model):
@@ -59,52 +54,11 @@ async def submit_job(
     return job_manifest(services.farm, await services.desk.submit(job, who))
 
 
-_ORDERS: dict[str, Callable[[Job], Any]] = {
-    "name": lambda job: job.name,
-    "owner": lambda job: job.owner,
-    "phase": lambda job: job.phase,
-    "priority": lambda job: job.spec.priority,
-    "tier": lambda job: job.spec.tier,
-    "pool": lambda job: job.spec.pool,
-    "branch": lambda job: job.memo.branch,
-}
-
-
-class JobQuery(Model):
-    owner: str | None = None
-    tier: str | None = None
-    pool: str | None = None
-    branch: str | None = None  # with what is below it
-    phase: list[Phase] | None = None
-    search: str | None = None  # in the name, title, owner and jid
-    sort: Literal["jid", "name", "owner", "phase", "priority", "tier", "pool", "branch"] = "jid"
-    descending: bool = False
-    after: Annotated[int, Query(ge=0, le=2**31)] = 0
-    limit: Limit = 500
-
-    def matches(self, job: Job) -> bool:
-        return (
-            self.owner in (None, job.owner)
-            and self.tier in (None, job.spec.tier)
-            and self.pool in (None, job.spec.pool)
-            and (not self.phase or job.phase in self.phase)
-            and (not self.branch or f"{job.memo.branch}/".startswith(f"{normalise_path(self.branch).rstrip('/')}/"))
-            and (
-                not self.search
-                or self.search.casefold() in f"{job.jid} {job.name} {job.spec.title} {job.owner}".casefold()
-            )
-        )
-
-
 @router.get("", dependencies=[USERS])
 async def list_jobs(request: Request, query: Annotated[JobQuery, Query()]) -> replies.Page[replies.Manifest]:
     farm = services_of(request).farm
-    farm.index.refresh()
-    found = filter(query.matches, reversed(farm.jobs.values()) if query.descending else farm.jobs.values())
-    ordered = found if query.sort == "jid" else sorted(found, key=_ORDERS[query.sort], reverse=query.descending)
-    page = list(islice(ordered, query.after, query.after + query.limit + 1))
-    following = query.after + query.limit if len(page) > query.limit else None
-    return {"items": [job_manifest(farm, job) for job in page[: query.limit]], "next": following}
+    page, following = query.page(query.in_phase(query.candidates(farm)))
+    return {"items": [job_manifest(farm, job) for job in page], "next": following}
 
 
 @router.get("/{job}", dependencies=[USERS])
@@ -158,10 +112,11 @@ async def delete_job(request: Request, job: str, who: User) -> None:
 async def explain_job(request: Request, job: str) -> replies.Why:
     services = services_of(request)
     found = await services.engine.open(services.farm.job(job))
-    obstacles: list[replies.Obstacle] = [
-        {"reason": it.reason, "message": it.message, "remedy": it.remedy} for it in why.explain(services.farm, found)
-    ]
-    return {"jid": found.jid, "phase": found.phase, "obstacles": obstacles}
+    return {"jid": found.jid, "phase": found.phase, "obstacles": obstacles_of(services.farm, found)}
+
+
+def obstacles_of(farm: Farm, job: Job) -> list[replies.Obstacle]:
+    return [{"reason": it.reason, "message": it.message, "remedy": it.remedy} for it in why.explain(farm, job)]
 
 
 async def recorded(request: Request, jid: int, limit: int) -> replies.Page[replies.Event]:

@@ -9,7 +9,8 @@ from harrow import replies, resources
 from harrow.errors import Forbidden
 from harrow.resources.common import Count, Model, Seconds
 from harrow_api.access import USERS, Admin, Wrangler
-from harrow_api.native.jobs import Limit, Patch, check_name, recorded
+from harrow_api.native.jobs import Patch, check_name, recorded
+from harrow_api.native.listing import Limit
 from harrow_api.services import Services, services_of
 from harrow_engine import status
 from harrow_engine.policy import POLICY_KINDS, subject

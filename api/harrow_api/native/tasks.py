@@ -1,16 +1,17 @@
 """Reading a job's tasks, and acting on them."""
 
 from itertools import islice
-from typing import Annotated, Any, cast
+from typing import Any, cast
 
-from fastapi import APIRouter, Query, Request
+from fastapi import APIRouter, Request
 from pydantic import Field
 
 from harrow import replies
 from harrow.resources.common import Model
 from harrow_api.access import USERS, User
 from harrow_api.logs import log_url
-from harrow_api.native.jobs import Limit, job_manifest
+from harrow_api.native.jobs import job_manifest
+from harrow_api.native.listing import After, Limit
 from harrow_api.services import services_of
 from harrow_engine.farm import actions
 from harrow_engine.farm.actions import Action
@@ -63,7 +64,7 @@ async def list_tasks(
     request: Request,
     job: str,
     state: replies.TaskState | None = None,
-    after: Annotated[int, Query(ge=0, le=2**31)] = 0,
+    after: After = 0,
     limit: Limit = 1000,
 ) -> replies.Page[replies.Task]:
     services = services_of(request)

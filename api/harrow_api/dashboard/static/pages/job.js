@@ -1,0 +1,108 @@
+// One job: why it waits, what failed, its frames, and the task that is open.
+
+import { get, list, path, send } from "../lib/api.js";
+import { h } from "../lib/dom.js";
+import { duration, number, sentence } from "../lib/format.js";
+import { linkWith } from "../lib/route.js";
+import { mayChange, now } from "../lib/state.js";
+import { causesCard } from "../widgets/causes.js";
+import costPlot from "../widgets/cost-plot.js";
+import { perform } from "../widgets/dialog.js";
+import { gridCard } from "../widgets/frame-grid.js";
+import { jobActions } from "../widgets/job-actions.js";
+import { badge, button, eventsTable, jobsLink, progressBar, tabs, when } from "../widgets/parts.js";
+import { stepGraph } from "../widgets/step-graph.js";
+import taskList from "../widgets/task-list.js";
+import { taskPanel } from "../widgets/task-panel.js";
+import taskTree from "../widgets/task-tree.js";
+
+// A tab is {label, load(the job's API path, params, overview), view(data, overview, params)}.
+const TABS = {
+  tree: taskTree,
+  costs: costPlot,
+  tasks: taskList,
+  history: { label: "History", load: (job) => list(`${job}/events`, { limit: 200 }), view: eventsTable },
+  spec: { label: "Spec", load: (job) => get(job), view: ({ spec }) => h("pre.spec", JSON.stringify(spec, null, 2)) },
+};
+
+async function load({ id, params }, previous) {
+  const base = path`/jobs/${id}`;
+  const { first, last } = params;
+  const extent = (overview) => `${first}-${last}/${overview?.grid.map((it) => [it.last, it.span])}`;
+  const labelled = previous?.extent === extent(previous?.overview);
+  const [overview, task] = await Promise.all([
+    get(`${base}/overview`, { first, last, labels: !labelled }),
+    params.task && get(base + path`/tasks/${params.task}`),
+  ]);
+  const labels = labelled ? previous.labels : overview.grid.map((it) => it.labels);
+  const tab = Object.hasOwn(TABS, params.tab) ? params.tab : overview.spooled ? "tree" : "costs";
+  const [errors, tabData] = await Promise.all([
+    (overview.job.tasks.error > 0 || overview.job.phase === "Failed") && get(`${base}/errors`),
+    TABS[tab].load(base, params, overview),
+  ]);
+  // If the job has grown meanwhile, the labels are asked for again next time.
+  const current = !labelled || previous.extent === extent(overview);
+  return { overview, labels: current ? labels : [], extent: current && extent(overview), task, errors, tab, tabData };
+}
+
+function facts(job) {
+  const filter = (name) => jobsLink({ [name]: job[name] }, job[name]);
+  const known = {
+    Owner: filter("owner"),
+    Tier: filter("tier"),
+    Priority: String(job.priority),
+    Pool: filter("pool"),
+    Branch: filter("branch"),
+    Submitted: when(job.submitted),
+    Elapsed: job.started && duration((job.ended ?? now()) - job.started),
+    Ended: job.ended && when(job.ended),
+    Done: `${number(job.tasks.done)} of ${number(job.tasks.total)}`,
+  };
+  return h("dl.inline", Object.entries(known).map(([name, value]) => value && h("div", h("dt", name), h("dd", value))));
+}
+
+function why({ job, obstacles, conditions }) {
+  const failure = conditions.find((it) => it.type === "Failed" && it.reason !== "TasksFailed");
+  const reasons = obstacles.filter((it) => it.reason !== "WaitingForTasks" && it.reason !== "TaskFailed");
+  if (!failure && !reasons.length) return null;
+  const approve = () => perform(() => send("POST", `/jobs/${job.jid}/approve`), `approved job ${job.jid}`);
+  const line = ({ reason, message, remedy }) =>
+    h(
+      "p",
+      sentence(message),
+      remedy && h("small", `What helps: ${remedy}`),
+      reason === "WaitingForApproval" && mayChange(job) && button("Approve", approve, { class: "primary" }),
+    );
+  const tone = failure ? "error" : job.tasks.active ? "blocked" : "warning";
+  const title = failure ? "Why it failed" : job.tasks.active ? "Why no more runs" : "Why it waits";
+  return h("section.why", { class: tone }, h("h2", title), h("div", [failure, ...reasons].filter(Boolean).map(line)));
+}
+
+function view({ overview, labels, task, errors, tab, tabData }, { params }) {
+  const { job } = overview;
+  const names = Object.keys(TABS).filter((name) => name !== "tree" || overview.spooled);
+  const choices = names.map((name) => [TABS[name].label, linkWith({ tab: name, after: null }), name === tab]);
+  return [
+    h(
+      "div.job-head",
+      h("div.toolbar", h("h1", h("span.muted", `${job.jid} `), job.title), badge(job.phase), mayChange(job) && jobActions([job], () => (location.hash = "#/jobs"))),
+      facts(job),
+      progressBar(job.tasks),
+    ),
+    h(
+      "div.job",
+      { class: task && "split" },
+      h(
+        "div.stack",
+        why(overview),
+        errors?.causes?.length > 0 && causesCard(job, errors, params),
+        gridCard(overview, labels, params),
+        overview.steps.length > 1 && stepGraph(overview),
+        h("section.card", h("header", tabs(choices)), TABS[tab].view(tabData, overview, params)),
+      ),
+      task && taskPanel(job, task, params),
+    ),
+  ];
+}
+
+export default { title: ({ overview }) => overview.job.title, load, view };

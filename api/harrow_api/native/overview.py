@@ -1,0 +1,136 @@
+"""The shape of one job: its grid of tasks, its steps or its tree. A reply's size does not grow with the job's."""
+
+from collections import defaultdict
+from typing import Annotated, cast
+from weakref import WeakKeyDictionary
+
+from fastapi import APIRouter, Query, Request
+
+from harrow import replies
+from harrow_api.access import USERS
+from harrow_api.native.board import job_row
+from harrow_api.native.jobs import obstacles_of
+from harrow_api.native.listing import After, Limit
+from harrow_api.services import services_of
+from harrow_engine import status
+from harrow_engine.graph.steps import StepTasks
+from harrow_engine.graph.tasks import ACTIVE, BLOCKED, DETACHED, DONE, ERROR, READY, SKIPPED, STATES, Tasks
+from harrow_engine.state.job import Job
+
+router = APIRouter(prefix="/jobs/{job}", dependencies=[USERS], tags=["tasks"])
+
+MAX_SHOWN_STEPS = 100
+_LEAST_TELLING_FIRST = DETACHED, DONE, SKIPPED, BLOCKED, READY, ACTIVE, ERROR
+
+
+@router.get("/overview")
+async def get_overview(
+    request: Request,
+    job: str,
+    first: After = 1,
+    last: After = 2**31,
+    cells: Annotated[int, Query(ge=1, le=10_000)] = 1000,
+    labels: bool = False,
+) -> replies.Overview:
+    """The grid shows the tasks from `first` to `last` in about so many `cells`. Labels never change, so ask once."""
+    services = services_of(request)
+    found = await services.engine.open(services.farm.job(job))
+    steps, shown = found.tasks.steps, range(max(first, 1), min(last + 1, found.tasks.tids.stop))
+    return {
+        "job": job_row(services.farm, found),
+        "spooled": found.spec.spooled is not None,
+        "conditions": status.job_status(services.farm, found)["conditions"],
+        "obstacles": obstacles_of(services.farm, found),
+        "steps": [_step(found, step) for step in steps[:MAX_SHOWN_STEPS]],
+        "stepsOmitted": max(0, len(steps) - MAX_SHOWN_STEPS),
+        "grid": _grid(found.tasks, shown, cells, labels) if shown else [],
+    }
+
+
+def _step(job: Job, step: StepTasks) -> replies.Step:
+    states, tids = job.tasks.states, step.tids
+    counts = job.counts if tids == job.tasks.tids else [states.count(it, tids.start, tids.stop) for it in STATES]
+    return {
+        "name": step.name,
+        "frames": job.spec.steps[step.number].frames,
+        "first": tids[0],
+        "last": tids[-1],
+        "tasks": {state.word: counts[state] for state in STATES},
+        "needs": [(upstream.name, window is not None) for upstream, window in step.needs[:MAX_SHOWN_STEPS]],
+    }
+
+
+def round_span(tasks: int, cells: int) -> int:
+    """How many tasks one cell must cover: 1, 2, 5, 10, 20 and so on."""
+    return next(span for power in range(10) for digit in (1, 2, 5) if (span := digit * 10**power) * cells >= tasks)
+
+
+def _grid(tasks: Tasks, shown: range, cells: int, labels: bool) -> list[replies.Section]:
+    steps = [step for step in tasks.steps if step.tids.start < shown.stop and step.tids.stop > shown.start]
+    span = round_span(len(shown), cells)
+    sections: list[replies.Section] = []
+    for step in steps if 0 < len(steps) <= MAX_SHOWN_STEPS else [None]:
+        tids = range(max(step.tids.start, shown.start), min(step.tids.stop, shown.stop)) if step else shown
+        sections.append(
+            {
+                "name": step.name if step else "",
+                "first": tids[0],
+                "last": tids[-1],
+                "span": min(span, len(tids)),
+                "cells": _cells(tasks.states, tids, span),
+                "labels": [_label(step, tid) for tid in tids[::span]] if labels else None,
+            }
+        )
+    return sections
+
+
+def _cells(states: bytearray, tids: range, span: int) -> str:
+    """One search for each state in each cell that has it, so no Python code runs for each task."""
+    cells = bytearray(len(tids[::span]))
+    for state in _LEAST_TELLING_FIRST:
+        cell, digit = -1, ord(str(state.value))
+        while (tid := states.find(state, tids.start + (cell + 1) * span, tids.stop)) >= 0:
+            cell = (tid - tids.start) // span
+            cells[cell] = digit
+    return cells.decode()
+
+
+def _label(step: StepTasks | None, tid: int) -> str:
+    if step is None:
+        return str(tid)
+    return str(frames[0]) if (frames := step.frames(tid)) else ""
+
+
+class _Family:
+    """Each listed task's children. Tasks are only ever appended, so each is filed once."""
+
+    def __init__(self) -> None:
+        self.filed = 0
+        self.children: defaultdict[int, list[int]] = defaultdict(list)
+
+
+_families: WeakKeyDictionary[Tasks, _Family] = WeakKeyDictionary()
+
+
+@router.get("/tree")
+async def list_subtasks(
+    request: Request, job: str, parent: After = 0, after: After = 0, limit: Limit = 200
+) -> replies.Page[replies.TreeNode]:
+    """One level of a Tractor script's tree. Parent 0 is the job."""
+    services = services_of(request)
+    tasks = (await services.engine.open(services.farm.job(job))).tasks
+    family = _families.setdefault(tasks, _Family())
+    for tid, node in enumerate(tasks.nodes[family.filed :], tasks.first_node + family.filed):
+        family.children[node[1]].append(tid)
+    family.filed = len(tasks.nodes)
+    children = family.children.get(parent, [])
+    items: list[replies.TreeNode] = [
+        {
+            "tid": tid,
+            "title": tasks.title(tid),
+            "state": cast(replies.TaskState, STATES[tasks.states[tid]].word),
+            "children": len(family.children.get(tid, ())),
+        }
+        for tid in children[after : after + limit]
+    ]
+    return {"items": items, "next": after + limit if len(children) > after + limit else None}

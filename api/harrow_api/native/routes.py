@@ -1,0 +1,13 @@
+"""All of /api/v1 that people and their programs use."""
+
+from fastapi import FastAPI
+
+from harrow_api.native import blades, board, causes, costs, farm, filters, jobs, overview, policy, tasks, tokens
+from harrow_api.native.usage import Usage
+from harrow_api.services import Services
+
+
+def mount(app: FastAPI, services: Services) -> None:
+    app.state.usage, app.state.pace = Usage(services.engine), farm.Pace()
+    for module in jobs, tasks, farm, board, overview, causes, costs, filters, blades, tokens, policy:
+        app.include_router(module.router, prefix="/api/v1")
