@@ -123,6 +123,7 @@ class Dispatcher:
         """The lane whose first task the blade starts now."""
         index, root, host = self.index, self.index.tree.root, blade.host.name
         assert blade.profile
+        was_held = blade in self.holds
         self._drop_hold(blade)
         now, accepts = index.timers.now(), partial(self._accepts, blade)
         for band in blade.profile.bands.values() if root.rank else ():
@@ -133,6 +134,8 @@ class Dispatcher:
             ]
             if cohorts and (lane := _descend(root, cohorts, host, accepts)):
                 if blade.free.holds(lane.cohort.need):
+                    if was_held:  # what room is left may go to work that the hold kept out
+                        index.freed[blade] = None
                     return lane
                 self.holds[blade] = lane
                 self._held.setdefault(lane, {})[blade] = None

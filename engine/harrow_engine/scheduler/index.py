@@ -162,7 +162,7 @@ class Index:
         if rules.traits_obstacle(self.policy, profile.traits, cohort):
             return
         tier, first = self.policy.tiers.get(cohort.key.tier), not cohort.profiles
-        rank = cohort.profiles[profile] = rules.pool_rank(profile.traits, cohort.key.pool)
+        rank = cohort.profiles[profile] = rules.pool_rank(profile.traits, cohort)
         profile.add_cohort((-tier.priority if tier else 0, rank, cohort.key.tier), cohort)
         for lane in cohort.lanes if first else ():
             self._waiters.place(lane)

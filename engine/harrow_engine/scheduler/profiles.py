@@ -6,6 +6,7 @@ from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 from harrow.resources.pool import Blades
+from harrow_engine.elastic.sizes import sizes_before
 from harrow_engine.scheduler.cohorts import Cohort
 from harrow_engine.state.blade import Blade
 from harrow_engine.state.capacity import Capacity
@@ -22,6 +23,7 @@ class Traits(NamedTuple):
     excluded_pools: frozenset[str]
     keys: frozenset[str]  # what it provides, and the keys and patterns that its own names satisfy
     capacity: Capacity
+    smaller: tuple[Capacity, ...] = ()  # sizes of its pool that are started in preference to its own
 
     @classmethod
     def in_pool(cls, pool: str, blades: Blades, capacity: Capacity) -> "Traits":
@@ -32,7 +34,7 @@ class Traits(NamedTuple):
     def of(cls, blade: Blade, blades: Blades | None, named: Iterable[str]) -> "Traits":
         facts = blade.facts
         if blades:
-            traits = cls.in_pool(facts.pool, blades, facts.capacity)
+            traits = cls.in_pool(facts.pool, blades, facts.capacity)._replace(smaller=sizes_before(blades, facts.size))
         else:
             keys = _folded(facts.provides or _UNCONFIGURED_KEYS)
             traits = cls(facts.pool, facts.pools, frozenset(facts.excluded_pools), keys, facts.capacity)
@@ -41,6 +43,10 @@ class Traits(NamedTuple):
             excluded_pools=traits.excluded_pools if blade.excluded_pools is None else frozenset(blade.excluded_pools),
             keys=traits.keys.union(named),
         )
+
+    def is_for(self, pool: str, need: Capacity) -> bool:
+        """As opposed to work that it only borrows."""
+        return pool in self.pools and not any(size.holds(need) for size in self.smaller)
 
     def held(self, atoms: Iterable[str]) -> set[str]:
         return {atom for atom in atoms if atom in self.keys or (is_pattern(atom) and matches(atom, self.keys))}

@@ -19,7 +19,7 @@ class Room:
     def obstacles(self, lane: Lane) -> Iterator[rules.Obstacle]:
         """What holds the lane back on every blade."""
         yield from rules.job_obstacles(lane.job, self.now)
-        yield from filter(None, [rules.cohort_obstacle(self.policy, lane.cohort, None, self.now)])
+        yield from rules.cohort_obstacles(self.policy, lane.cohort, None, self.now)
         yield from filter(None, map(rules.branch_obstacle, rules.branches_of(lane.job)))
         yield from filter(None, [rules.lane_obstacle(lane, None), rules.farm_obstacle(self.policy, self.running)])
 

@@ -89,25 +89,28 @@ def farm_cap(limit: Limit, now: float) -> int | None:
     return None if limit.spec is None or limit.spec.max is None else limit.spec.max - limit.outside(now)
 
 
-def cohort_obstacle(policy: Policy, cohort: Cohort, host: str | None, now: float) -> Obstacle | None:
+def cohort_obstacles(policy: Policy, cohort: Cohort, host: str | None, now: float) -> Iterator[Obstacle]:
     key = cohort.key
     if (tier := policy.tiers.get(key.tier)) is None:
-        return Obstacle("UnknownTier", key.tier)
-    if tier.paused:
-        return Obstacle("TierPaused", key.tier)
+        yield Obstacle("UnknownTier", key.tier)
+    elif tier.paused:
+        yield Obstacle("TierPaused", key.tier)
     if key.pool not in policy.pools:
-        return Obstacle("UnknownPool", key.pool)
+        yield Obstacle("UnknownPool", key.pool)
     for limit in cohort.limits:
         if (spec := limit.spec) is None:
             if limit.name in key.requirement.limits:
-                return Obstacle("UnknownLimit", limit.name)
+                yield Obstacle("UnknownLimit", limit.name)
         elif _full(limit, None, farm_cap(limit, now), host):
-            return Obstacle("LimitFull", limit.name)
+            yield Obstacle("LimitFull", limit.name)
         elif _full(limit, key.owner, spec.max_per_owner, host):
-            return Obstacle("OwnerLimitFull", limit.name)
+            yield Obstacle("OwnerLimitFull", limit.name)
         elif spec.max_per_host is not None and limit.tally().hosts[host or ""] >= spec.max_per_host:
-            return Obstacle("HostLimitFull", limit.name)
-    return None
+            yield Obstacle("HostLimitFull", limit.name)
+
+
+def cohort_obstacle(policy: Policy, cohort: Cohort, host: str | None, now: float) -> Obstacle | None:
+    return next(cohort_obstacles(policy, cohort, host, now), None)
 
 
 def lane_obstacle(lane: Lane, host: str | None) -> Obstacle | None:
@@ -144,8 +147,11 @@ def traits_obstacle(policy: Policy, traits: Traits, cohort: Cohort) -> Obstacle 
     return None
 
 
-def pool_rank(traits: Traits, pool: str) -> int:
-    return traits.pools.index(pool) if pool in traits.pools else 2**31
+def pool_rank(traits: Traits, cohort: Cohort) -> int:
+    """A large blade serves the work that needs its size before any that a smaller one could do."""
+    if (pool := cohort.key.pool) not in traits.pools:
+        return 2**31
+    return traits.pools.index(pool) + (0 if traits.is_for(pool, cohort.need) else 2**30)
 
 
 def blade_obstacle(blade: Blade) -> Obstacle | None:

@@ -1,5 +1,6 @@
 """The full answer, with the counts, holders and places in the queue that a condition leaves out."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import NamedTuple
@@ -10,10 +11,11 @@ from harrow_engine.farm.farm import Farm
 from harrow_engine.graph.tasks import BLOCKED, ERROR
 from harrow_engine.scheduler import rules
 from harrow_engine.scheduler.cohorts import Lane
+from harrow_engine.scheduler.room import Room
 from harrow_engine.scheduler.rules import Obstacle
 from harrow_engine.state.job import Job
-from harrow_engine.why.finding import obstacles
-from harrow_engine.why.words import remedy, summary
+from harrow_engine.why.finding import obstacles, on_blade
+from harrow_engine.why.words import of_blades, remedy, summary
 
 
 class Explanation(NamedTuple):
@@ -66,26 +68,38 @@ def _details(farm: Farm, job: Job, obstacle: Obstacle, lane: Lane | None) -> str
             return f"{_named('task', failed)} failed (first: {job.tasks.title(failed[0])}){blocked}"
         case "WaitingForBlade":
             assert lane
-            return "; ".join(_competition(farm, lane))
+            return "; ".join([*_blades(farm, lane), *_competition(farm, lane)])
     return None
 
 
-def _competition(farm: Farm, lane: Lane) -> Iterator[str]:
-    job, cohort = lane.job, lane.cohort
-    blades = sum(len(profile.blades) for profile in cohort.profiles)
-    if held := [blade.name for blade, holder in farm.dispatcher.holds.items() if holder is lane]:
+def _blades(farm: Farm, lane: Lane) -> Iterator[str]:
+    """Whoever asks may be looking at idle blades, so account for those too."""
+    cohort, holds = lane.cohort, farm.dispatcher.holds
+    verdicts = {blade: on_blade(farm, lane, blade) for blade in rules.blades_for(cohort)}
+    able = [blade for blade, obstacle in verdicts.items() if not obstacle]
+    if held := [blade.name for blade in able if holds.get(blade) is lane]:
         yield f"{_named('blade', held)} will run it once {cohort.need} can be had there"
-    elif blades:
-        yield f"no blade is free for it, of {blades} that could run it"
+    elif able:
+        yield f"no blade is free for it, of {len(able):,} that could run it"
     else:
         yield "no blade that could run it is connected"
+    if holders := {holds[blade].job.jid for blade in able if holds.get(blade, lane) is not lane}:
+        yield f"room is being kept for larger tasks of {_named('job', holders)}"
+    for obstacle, count in Counter(filter(None, verdicts.values())).items():
+        yield f"{_counted(count, 'other blade')} {'is' if count == 1 else 'are'} {of_blades(obstacle)}"
+    for bucket, misfit in buckets_for(farm, cohort):
+        if not misfit and (note := farm.launch_notes.get(bucket)):
+            yield f"pool {bucket.pool} starts no more blades: {note}"
+
+
+def _competition(farm: Farm, lane: Lane) -> Iterator[str]:
+    job, cohort, room = lane.job, lane.cohort, Room(farm.policy, farm.index.running, farm.now())
     rivals = {
         other.job: other.cohort
         for rival in farm.index.cohorts.values()
-        if (rival is cohort or rival.profiles.keys() & cohort.profiles.keys())
-        and not rules.cohort_obstacle(farm.policy, rival, None, farm.now())
+        if rival is cohort or rival.profiles.keys() & cohort.profiles.keys()
         for other in rival.lanes
-        if other.job.rank and other.job is not job
+        if other.job is not job and not any(room.obstacles(other))
     }
     tiers = farm.policy.tiers
     if higher := [other for other in rivals if tiers[other.spec.tier].priority > tiers[job.spec.tier].priority]:
@@ -103,9 +117,6 @@ def _competition(farm: Farm, lane: Lane) -> Iterator[str]:
         yield f"{_are(len(ahead))} ahead in {job.memo.branch}"
     if sharing := [other for other in peers if other.parent is not job.parent]:
         yield f"it shares the blades with {_counted(len(sharing), 'job')} of other owners or branches"
-    for bucket, obstacle in buckets_for(farm, cohort):
-        if not obstacle and (note := farm.launch_notes.get(bucket)):
-            yield f"pool {bucket.pool} starts no more blades: {note}"
 
 
 def _counted(count: int, noun: str) -> str:

@@ -43,7 +43,7 @@ def _on_blades(farm: Farm, lane: Lane) -> Iterable[Obstacle]:
     cohort = lane.cohort
     found: dict[Obstacle, None] = {}
     for blade in rules.blades_for(cohort):
-        if not (obstacle := _on_blade(farm, lane, blade)):
+        if not (obstacle := on_blade(farm, lane, blade)):
             return [Obstacle("WaitingForBlade")]
         found[obstacle] = None
     on_pools = [obstacle for _, obstacle in buckets_for(farm, cohort)]
@@ -61,7 +61,7 @@ def _on_blades(farm: Farm, lane: Lane) -> Iterable[Obstacle]:
     return [Obstacle("WaitingForBlade")]
 
 
-def _on_blade(farm: Farm, lane: Lane, blade: Blade) -> Obstacle | None:
+def on_blade(farm: Farm, lane: Lane, blade: Blade) -> Obstacle | None:
     host = blade.host.name
     return (
         rules.blade_obstacle(blade)

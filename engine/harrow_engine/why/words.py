@@ -41,6 +41,25 @@ _WORDS = {
     "TaskFailed": ("a failed task holds it up", "retry or skip the failed tasks"),
 }
 
+# What is said of the blades that an obstacle rules out, when there are others.
+_OF_BLADES = {
+    "BranchHostFull": "at the maxRunningTasksPerHost of branch {}",
+    "HostMask": "ruled out by the host masks of branch {}",
+    "HostLimitFull": "at the maxPerHost of limit {}",
+    **dict.fromkeys(("LimitFull", "OwnerLimitFull", "JobLimitFull"), "on a host that cannot have limit {}"),
+    "NoProvider": "short of {}",
+    "BladesUnreachable": "not connected",
+    "BladesDraining": "draining",
+    "BladesClosed": "closed",
+    "HostsBenched": "benched",
+    "WaitingForOtherHost": "on a host where it has failed",
+    "WaitingForSameBlade": "not blade {}, which ran an earlier command",
+}
+
+
+def of_blades(obstacle: Obstacle) -> str:
+    return _OF_BLADES[obstacle.reason].format(obstacle.subject)
+
 
 def summary(obstacle: Obstacle) -> str:
     return _WORDS[obstacle.reason][0].format(obstacle.subject)

@@ -1,0 +1,8 @@
+import pytest
+
+from tests.support.virtual import VirtualFarm
+
+
+@pytest.fixture
+def farm():
+    return VirtualFarm()
