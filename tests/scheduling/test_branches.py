@@ -151,6 +151,15 @@ def test_a_stopped_ancestor_stops_all_below_it_until_it_is_changed(farm, stop):
     assert farm.dispatch()
 
 
+def test_a_job_that_leaves_a_branch_makes_room_under_its_cap_per_host(farm):
+    branch(farm, "/a", maxRunningTasksPerHost=1)
+    leaving, staying = farm.submit(1, branch="/a"), farm.submit(branch="/a")
+    farm.blade(slots=2)
+    farm.dispatch()
+    farm.edit(leaving, branch="/b")
+    assert [attempt.job for attempt in farm.dispatch()] == [staying]
+
+
 def test_a_rate_saves_up_no_allowance(farm):
     branch(farm, "/a", maxTasksPerSecond=3)
     farm.blade(slots=50)

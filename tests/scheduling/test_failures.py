@@ -2,14 +2,14 @@
 
 import pytest
 
-from harrow_engine.farm import blades
+from harrow_engine.farm import attempts, blades
 from harrow_engine.farm.failures import Result
 from harrow_engine.graph.nodes import Fragment, NodeOptions
 from tests.support.virtual import VirtualFarm, step
 
 
 @pytest.mark.parametrize(
-    ("settings", "fields", "code", "cause", "attempts"),
+    ("settings", "fields", "code", "cause", "runs"),
     [
         ({}, {}, 1, "", 1),
         ({}, {"retryCodes": [5, 17]}, 17, "", 2),
@@ -29,11 +29,11 @@ from tests.support.virtual import VirtualFarm, step
         ({}, {"retries": 1, "minRunSeconds": 2}, 0, "", 2),
     ],
 )
-def test_a_task_that_always_fails_runs_so_often_and_stays_in_error(settings, fields, code, cause, attempts):
+def test_a_task_that_always_fails_runs_so_often_and_stays_in_error(settings, fields, code, cause, runs):
     farm = VirtualFarm(failures=settings)
     job = farm.submit(steps=[step(**fields)])
     farm.blade()
-    for _ in range(attempts):
+    for _ in range(runs):
         [attempt] = farm.dispatch()
         farm.finish(attempt, code, cause)
     assert (farm.advance(3600), farm.states(job), job.phase) == ([], ["error"], "Failed")
@@ -47,6 +47,29 @@ def test_a_task_that_finds_no_licence_waits_and_spends_no_retry(farm):
         farm.finish(attempt, 75)
         assert (farm.advance(59), job.phase) == ([], "Running")
         [attempt] = farm.advance(1)
+
+
+def test_a_job_fails_when_the_redone_need_of_a_task_that_waits_for_a_licence_does(farm):
+    job = farm.submit(steps=[step("a"), step("b", needs=[{"step": "a"}], noLicenceCodes=[75])])
+    farm.blade()
+    farm.run(lambda attempt: 75 * (attempt.tid == 2))
+    farm.act(job, "retry", [1])
+    farm.run(lambda attempt: 1)
+    farm.advance(61)
+    assert job.phase == "Failed"
+
+
+def test_a_failed_task_that_had_added_others_can_be_retried(farm):
+    def fragment(cid):
+        return Fragment([("task", 0, (), ((cid, ("true",), 0),), None)], [NodeOptions()])
+
+    job = farm.submit(script=fragment(1))
+    farm.blade()
+    [attempt] = farm.dispatch()
+    attempts.expand(farm.farm, attempt, 0, 1, fragment(2))
+    farm.finish(attempt, 1)
+    farm.act(job, "retry")
+    assert ([attempt.tid for attempt in farm.run()], job.phase) == ([1], "Succeeded")
 
 
 @pytest.mark.parametrize(("cause", "state"), [("evicted", "ready"), ("lost", "error")])

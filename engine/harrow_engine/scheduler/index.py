@@ -80,6 +80,8 @@ class Index:
     def remove_job(self, job: Job) -> None:
         for lane in job.lanes.values():
             self._unfile(lane)
+        for attempt in job.attempts.values():  # it may move out of a branch that has a cap per host
+            self._make_room(attempt)
         self.tree.leave(job)
         del self.jobs[job]
 
@@ -231,7 +233,10 @@ class Index:
         if rules.farm_obstacle(self.policy, self.running):
             self.tree.open(self.tree.root.waiting)
         self._count(attempt, -1, served=False)
-        # Caps per host make room for the blade's neighbours too.
+        self._make_room(attempt)
+
+    def _make_room(self, attempt: Attempt) -> None:
+        """Under a cap per host, room is made for the blade's neighbours too."""
         specs = (self.limits[name].spec for name in attempt.limits)
         by_host = any(spec and spec.max_per_host for spec in specs) or any(
             branch.spec.max_running_tasks_per_host for branch in rules.branches_of(attempt.job)
