@@ -1,0 +1,218 @@
+"""`harrow get`."""
+
+import sys
+import time
+from collections.abc import Callable, Iterable
+from itertools import islice
+from typing import Any, NamedTuple
+
+import click
+
+from harrow.client import Client
+from harrow_cli import views
+from harrow_cli.output import as_data, note
+from harrow_cli.selection import complete_jobs, job_filters, selectors, stacked
+
+SHOWN = 100  # rows of a table that can be long, unless --all is given
+WATCH_SECONDS = 1
+SORTS = ("jid", "name", "title", "owner", "phase", "priority", "tier", "pool", "branch", "progress", "errors")
+TASK_STATES = ("blocked", "ready", "active", "error", "done", "skipped", "detached")
+
+
+class Shown(NamedTuple):
+    data: Any
+    text: Callable[[], str]
+    remark: str = ""
+
+
+class Subjects(click.Group):
+    """`job` means `jobs`, and so on."""
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        return next(filter(None, (self.commands.get(cmd_name + ending) for ending in ("", "s", "es"))), None)
+
+
+@click.group(cls=Subjects, subcommand_metavar="WHAT [NAME]")
+def get() -> None:
+    """Show what is on the farm, as a table or, with -o, as data."""
+
+
+def _subject(name: str, *options: Callable[[Any], Any]) -> Callable[[Callable[..., Shown]], click.Command]:
+    """Make a command of a function that reads something. It is told whether data is wanted, which is never cut."""
+
+    def register(read: Callable[..., Shown]) -> click.Command:
+        @get.command(name, help=read.__doc__)
+        @stacked(*options)
+        @click.option("-o", "--output", type=click.Choice(["json", "yaml"]), help="Print data instead of a table.")
+        @click.option("-w", "--watch", is_flag=True, help="Show it again whenever it changes.")
+        def command(output: str | None, watch: bool, **given: Any) -> None:
+            client, before = Client(), None
+            while True:
+                shown = client.patiently(lambda: read(client, bool(output), **given))
+                redraws = watch and not output and sys.stdout.isatty()
+                if redraws or shown.data != before:
+                    if redraws:
+                        click.clear()
+                    elif before is not None:
+                        click.echo("---" if output == "yaml" else "")
+                    click.echo(as_data(shown.data, output) if output else shown.text())
+                    if shown.remark:
+                        note(shown.remark)
+                if not watch:
+                    return
+                before = shown.data
+                time.sleep(WATCH_SECONDS)
+
+        return command
+
+    return register
+
+
+def _listed(columns: views.Columns, found: Iterable[Any], whole: bool = True) -> Shown:
+    items = list(found if whole else islice(found, SHOWN + 1))
+    remark = ""
+    if not whole and len(items) > SHOWN:
+        items, remark = items[:SHOWN], f"These are the first {SHOWN}; --all shows the rest."
+    return Shown({"items": items}, lambda: views.render(columns, items), remark)
+
+
+def _one(columns: views.Columns, item: Any) -> Shown:
+    return Shown(item, lambda: views.render(columns, [item]))
+
+
+_job = click.argument("job", shell_complete=complete_jobs)
+_any_job = click.argument("job", required=False, shell_complete=complete_jobs)
+_name = click.argument("name", required=False)
+_all = click.option("--all", "everything", is_flag=True, help=f"Show more than {SHOWN} rows. -o always does.")
+
+
+@_subject(
+    "jobs",
+    _any_job,
+    selectors,
+    click.option("--sort", type=click.Choice(SORTS), help="Order by this."),
+    click.option("--descending", is_flag=True, help="Largest first."),
+    click.option("--save", metavar="NAME", help="Keep these selectors, for --filter NAME and the dashboard."),
+    _all,
+)
+def _jobs(client: Client, data: bool, job: str | None, save: str | None, everything: bool, **given: Any) -> Shown:
+    """The latest jobs, or one job with its steps."""
+    query = job_filters(client, **given)
+    if job is not None:
+        if query:
+            raise click.UsageError("either name a job, or select jobs")
+        manifest = client.job(job)
+        return Shown(manifest, lambda: views.job_details(manifest, client.call("GET", "jobs", job, "overview")))
+    if save:
+        client.call("PUT", "filters", save, body=query)
+    if data:
+        return _listed({}, client.jobs(**query, page=2000))
+    if everything:
+        return _listed(views.JOBS, client.pages("board", **query, limit=2000))
+    latest = query.get("sort", "jid") == "jid" and not query.get("descending")
+    board = client.call("GET", "board", **query | ({"descending": True} if latest else {}), limit=SHOWN)
+    remark = f"These are the {'latest' if latest else 'first'} {SHOWN} of {board['total']:,}; --all shows the rest."
+    shown = _listed(views.JOBS, board["items"][:: -1 if latest else 1])
+    return shown._replace(remark=remark * (board["total"] > SHOWN))
+
+
+@_subject(
+    "tasks",
+    _job,
+    click.argument("tid", type=click.IntRange(0), required=False),
+    click.option("--state", type=click.Choice(TASK_STATES, case_sensitive=False), help="Only tasks in this state."),
+    _all,
+)
+def _tasks(client: Client, data: bool, job: str, tid: int | None, state: Any, everything: bool) -> Shown:
+    """A job's tasks, or one task with its command and attempts."""
+    if tid is not None:
+        task = client.task(job, tid)
+        return Shown(task, lambda: views.task_details(task))
+    whole = data or everything
+    return _listed(views.TASKS, client.tasks(job, state=state, page=5000 if whole else SHOWN + 1), whole)
+
+
+@_subject("errors", _job)
+def _errors(client: Client, data: bool, job: str) -> Shown:
+    """A job's failed tasks, grouped by cause."""
+    errors = client.errors(job)
+    remark = f"{errors['unexamined']:,} more failed tasks were not examined." * bool(errors["unexamined"])
+    return Shown(errors, lambda: views.causes(errors["causes"]), remark)
+
+
+@_subject("costs", _job, click.option("--step", help="Only this step."))
+def _costs(client: Client, data: bool, job: str, step: str | None) -> Shown:
+    """The time and memory that a job's frames took."""
+    return _listed(views.COSTS, client.pages("jobs", job, "costs", step=step))
+
+
+@_subject("events", _any_job, _all)
+def _events(client: Client, data: bool, job: str | None, everything: bool) -> Shown:
+    """Who did what to a job, or else to the farm."""
+    return _listed(views.EVENTS, client.events(job, latest=10_000 if data or everything else SHOWN))
+
+
+@_subject("blades", _name, click.option("--pool", help="Only those assigned to this pool."), _all)
+def _blades(client: Client, data: bool, name: str | None, pool: str | None, everything: bool) -> Shown:
+    """Blades, and what they run."""
+    if name is not None:
+        return _one(views.BLADES, client.blade(name))
+    whole = data or everything
+    return _listed(views.BLADES, client.blades(pool=pool, page=2000 if whole else SHOWN + 1), whole)
+
+
+@_subject("hosts")
+def _hosts(client: Client, data: bool) -> Shown:
+    """The machines that blades run on."""
+    return _listed(views.HOSTS, client.hosts())
+
+
+@_subject("pools", _name)
+def _pools(client: Client, data: bool, name: str | None) -> Shown:
+    """Pools, with their blades and any trouble in starting more."""
+    return _listed(views.POOLS, client.all("pool")) if name is None else _one(views.POOLS, client.get("pool", name))
+
+
+@_subject("tiers", _name)
+def _tiers(client: Client, data: bool, name: str | None) -> Shown:
+    """Tiers, highest first."""
+    if name is not None:
+        return _one(views.TIERS, client.get("tier", name))
+    return _listed(views.TIERS, sorted(client.all("tier"), key=lambda tier: -tier["spec"]["priority"]))
+
+
+@_subject("branches", _name)
+def _branches(client: Client, data: bool, name: str | None) -> Shown:
+    """The tree of branches, with the share that each is entitled to and the share that it has."""
+    if name is not None:
+        return _one(views.BRANCHES, client.get("branch", name))
+    branches = list(client.all("branch"))
+    return _listed(views.BRANCHES, branches if data else views.as_tree(branches))
+
+
+@_subject("limits", _name)
+def _limits(client: Client, data: bool, name: str | None) -> Shown:
+    """Limits, their use, and the jobs that hold them."""
+    holders = [] if data else list(client.pages("holders"))
+
+    def held_by(limit: Any) -> str:
+        own = (it for it in holders if it["limit"] == limit["metadata"]["name"])
+        return ", ".join(f"job {it['jid']} ({it['tasks']})" for it in own)
+
+    columns = views.LIMITS | {"HELD BY": held_by}
+    return _listed(columns, client.all("limit")) if name is None else _one(columns, client.get("limit", name))
+
+
+@_subject("usage", click.option("--hours", type=click.FloatRange(0.1), help="Show the past so many hours, too."))
+def _usage(client: Client, data: bool, hours: float | None) -> Shown:
+    """How busy the farm is, and what is wrong with it."""
+    if hours:
+        return _listed(views.USAGE, client.pages("usage", seconds=int(hours * 3600), points=24))
+    summary = client.call("GET", "summary")
+    return _one(views.USAGE | {"TROUBLES": lambda it: "; ".join(it["troubles"])}, summary)
+
+
+@_subject("filters")
+def _filters(client: Client, data: bool) -> Shown:
+    """Your saved selectors."""
+    return _listed(views.FILTERS, client.pages("filters"))
