@@ -1,9 +1,9 @@
 """Who may do what. The routes come from the app itself, so a new one cannot be left out."""
 
+import asyncio
 import re
 import ssl
 import subprocess
-from types import SimpleNamespace
 
 import httpx
 import pytest
@@ -13,9 +13,10 @@ from websockets.sync.client import connect
 
 from harrow_api.access import Rule
 from harrow_api.app import create_app
+from harrow_cli.server.run import running
+from harrow_cli.server.settings import SettingsSource
 from tests.support import wait_until
 from tests.support.processes import Farm, job
-from tests.support.virtual import VirtualFarm
 
 ADMINS = {"admin"}
 WRANGLERS = ADMINS | {"wrangler"}
@@ -25,10 +26,10 @@ ANYONE = USERS | {"blade", None}
 # The first pattern that matches "METHOD PATH" says who is let in.
 EXPECTED = [
     (r"SOCKET /api/v1/blades/socket", {"blade"}),
-    (r"(GET|HEAD) /(healthz|readyz|static/.*|tractor/(dashboard|tv).*|)", ANYONE),
+    (r"(GET|HEAD) /(healthz|readyz|dashboard/.*|tractor/(dashboard|tv).*|)", ANYONE),
     (r"\w+ /api/v1/tokens.*", ADMINS),
     (r"GET /(api/v1/.*|metrics)", USERS),
-    (r"\w+ /api/v1/(jobs|scripts|filters|forecast).*", USERS),
+    (r"\w+ /api/v1/(jobs|bulk|scripts|filters|forecast).*", USERS),
     (r"\w+ /api/v1/(blades|hosts)/.*", WRANGLERS),
     (r"PATCH /api/v1/(pools|branches|tiers|limits)/.*", WRANGLERS),
     (r"\w+ /api/v1/(pools|branches|tiers|limits)/.*", ADMINS),
@@ -36,10 +37,11 @@ EXPECTED = [
 ]
 
 
-def routes():
-    for route in iter_route_contexts(create_app(SimpleNamespace(farm=VirtualFarm().farm)).routes):
-        for method in route.methods or ["SOCKET"]:
-            yield method, route
+async def routes(folder):
+    flags = {"storage": {"data": str(folder)}, "server": {"listen": "127.0.0.1:0"}}
+    async with running(SettingsSource(flags=flags)) as server:
+        found = iter_route_contexts(create_app(server.services).routes)
+        return [(method, route) for route in found for method in route.methods or ["SOCKET"]]
 
 
 def has_rule(dependant):
@@ -58,9 +60,9 @@ def status_of(farm, client, method, path):
         return refusal.response.status_code
 
 
-def test_every_route_has_a_rule_and_admits_exactly_its_roles(farm):
+def test_every_route_has_a_rule_and_admits_exactly_its_roles(farm, tmp_path):
     clients = {role: farm.client(role and farm.new_token(f"a-{role}", role), root="") for role in ANYONE}
-    walked = list(routes())
+    walked = asyncio.run(routes(tmp_path))
     assert len(walked) > 40
     for method, route in walked:
         assert has_rule(route.dependant), f"{route.path} has no rule"

@@ -14,6 +14,9 @@ from harrow_engine.state.job import Attempt, Expansion, History, Job
 def dispatch(farm: Farm) -> list[Attempt]:
     """Do what is due, and start everything that can start."""
     farm.timers.run_due()
+    farm.index.refresh()
+    while farm.index.moved:
+        farm.save(farm.index.moved.pop())
     return [start(farm, blade, lane) for blade, lane in farm.dispatcher.choices()]
 
 
@@ -91,7 +94,7 @@ def _halt_if_hopeless(farm: Farm, attempt: Attempt, result: Result) -> None:
 def is_own_work(attempt: Attempt) -> bool:
     """As opposed to borrowed work, which keeps no blade alive."""
     profile = attempt.blade.profile
-    return profile is not None and attempt.job.spec.pool in profile.traits.pools
+    return profile is not None and profile.traits.is_for(attempt.job.spec.pool, attempt.taken)
 
 
 def _succeed(farm: Farm, attempt: Attempt) -> None:
@@ -112,7 +115,8 @@ def _succeed(farm: Farm, attempt: Attempt) -> None:
 
 def _try_again(farm: Farm, job: Job, tid: int, reason: str) -> None:
     if (history := job.histories.get(tid)) and history.failed_hosts:
-        history.avoid_until = farm.now() + farm.settings.failures.other_host_seconds
+        with transitions.requirement_changing(farm, job, tid):
+            history.avoid_until = farm.now() + farm.settings.failures.other_host_seconds
         watch_avoidance(farm, job, tid)
     transitions.settle(farm, job, tid, reason)
 

@@ -94,6 +94,7 @@ def _block_dependants(farm: Farm, job: Job, tid: int) -> None:
     while undone:
         step = job.tasks.step(undone[-1])
         for tids in _scouted(job, undone[-1]) + job.tasks.dependants(undone.pop(), not step or step.unmet == 1):
+            job.delayed -= {delayed for delayed in job.delayed if delayed in tids}
             for piece in (piece for run in job.tasks.runs(READY, tids) for piece in alike(job, run)):
                 _set(farm, job, piece.start, BLOCKED, len(piece))
             if job.tasks.is_group(tids.start) and job.tasks.states[tids.start] == DONE:
