@@ -182,7 +182,8 @@ def test_a_script_that_is_cut_short_is_not_spooled(farm):
 def test_an_untrusted_spooler_hears_which_setting_admits_it_even_while_it_is_still_sending(start_farm):
     reply = client.try_spool(start_farm().port, SCRIPT + "\n#" + "x" * 20_000_000)
     assert reply.status == 403
-    assert "127.0.0.1/32 to tractor.trustedNetworks" in reply.data["msg"]
+    assert reply.data["msg"].startswith("127.0.0.1 ")
+    assert "tractor.trustedNetworks" in reply.data["msg"]
 
 
 def test_unknown_paths_are_refused_in_tractors_shape_and_never_redirected(farm):

@@ -156,7 +156,7 @@ def test_format_and_expr_are_worked_out_outside_braces():
         ("Job -subtasks {\n  Task a\n", "line 1, column 15: this { is never closed"),
         ("Job\n}", "line 2, column 1: this } closes nothing"),
         ('Job -title "a', 'line 1, column 12: this " is never closed'),
-        ("Job -title {a}b", "line 1, column 15: a space must come between } and b"),
+        ("Job -title {a}b", "line 1, column 15: a space must come between } and 'b'"),
         ("Job -title\n", "line 1, column 5: -title needs a value"),
         ("Job -title a\n -subtasks {}", "line 2, column 2: -subtasks starts a line"),
         ('Job -subtasks {Task a -cmds {\nCmd {echo "a"b}}}', 'line 2, column 1: a space must follow "'),
@@ -218,3 +218,5 @@ def test_too_much_text_is_refused_whether_written_or_substituted():
         compiled(bytes(MAX_BYTES + 1))
     with pytest.raises(TooLarge, match="256 MB"):
         job("Assign a xxxxxxxx\n" + "Assign a $a$a$a$a\n" * 40)
+    with pytest.raises(TooLarge, match="256 MB"):
+        job(f"Iterate f -from 1 -to 1000000 -template {{Task {{{'x' * 1_000_000}}}}}")

@@ -24,6 +24,7 @@ _TASK = _options("title id service metadata serialsubtasks resumeblock preview c
 _COMMAND = _options(
     "service tags envkey msg metadata id refersto retryrc minrunsecs maxrunsecs resumewhile resumepin expand"
 )
+_MOST_CONTAINERS = 4 * MAX_TASKS  # more than a real job of the greatest length has room for
 _TEXTS = {"-title", "-comment", "-metadata", "-msg"}
 # What follows R or L in a command's type: the body that it belongs in, and the options that it implies.
 _TYPES: dict[str, tuple[str, Options]] = {
@@ -48,7 +49,7 @@ def read_json(text: str) -> list[Statement]:
         raise Fault("TractorJob", f"version {version[:20]} is not known; 2.0 is the newest")
     job: list[Statement] = []
     instances: list[tuple[list[Statement], list[Statement]]] = []
-    pending = [(document, job, 0)]
+    pending, tasks = [(document, job, 0)], 0
     while pending:
         node, siblings, depth = pending.pop()
         data = (node.get("data") or {}) if isinstance(node, dict) else None
@@ -64,7 +65,10 @@ def read_json(text: str) -> list[Statement]:
             subtasks = options["-subtasks"] = []
             if ants := _listed(data, "ants"):
                 instances.append((subtasks, [("Instance", place, [str(name)], {}) for name in ants]))
-            pending += [(child, subtasks, depth + 1) for child in reversed(_listed(node, "children"))]
+            children = _listed(node, "children")
+            if (tasks := tasks + len(children)) > MAX_TASKS:
+                raise Invalid(TOO_MANY)
+            pending += [(child, subtasks, depth + 1) for child in reversed(children)]
         except Invalid as error:
             raise Fault(place, error) from None
         siblings.append(("Task" if depth else "Job", place, [], options))
@@ -74,8 +78,8 @@ def read_json(text: str) -> list[Statement]:
 
 
 def _load(text: str) -> Any:
-    if text.count('"data"') > MAX_TASKS + 1:
-        raise Fault(text.rindex('"data"'), TOO_MANY)
+    if text.count('"data"') > MAX_TASKS + 1 or text.count("{") + text.count("[") > _MOST_CONTAINERS:
+        raise Fault("the job", TOO_MANY)
     if "\\u" in text and (bad := next((found for found in _UNSTORABLE.finditer(text) if found[1]), None)):
         raise Fault(bad.start(), f"{bad[0]} is no character that text can hold")
     # The json module recurses twice for each level of tasks.

@@ -41,15 +41,18 @@ _OPTION = re.compile(rf"-[A-Za-z][\w-]*+{_WORD_ENDS}")
 _COMMENT = re.compile(r"(?:[^\n{}\\]++|\\[\s\S]?)*+")
 _QUOTED = re.compile(rf'(?:[^"{{}}\\\[]++|\\[\s\S]?|{BRACKETS}|\[)*+')
 _BARE = re.compile(rf"(?:[^ \t\f\v\n;{{}}\\\[]++|\\[^\n]|\\\Z|{BRACKETS}|\[)*+")
-_TASK = re.compile(r"Task(?<![^\s;{]Task)\s")
-_FIRST_WORD = re.compile(r"\S{1,40}|.")
+_FIRST_WORD = re.compile(r"\S{1,40}|.", re.ASCII)
 _LONGEST_REMEMBERED = 400
 
 
 def read_statements(text: str, place: Place | None = None) -> list[Statement]:
     """Text that is not part of the script as written has its statements at the `place` that it came from."""
-    if text.count("Task") > MAX_TASKS and (extra := next(islice(_TASK.finditer(text), MAX_TASKS, None), None)):
-        raise Fault(extra.start(), TOO_MANY)
+    for operator in OPERATORS:  # counting is many times quicker than reading, and takes no memory
+        most = MAX_COMMANDS if operator in COMMANDS else MAX_TASKS
+        if len(text) > most * len(operator) and text.count(operator) > most:
+            uses = re.finditer(rf"{operator}(?<![^\s;{{]{operator}){_WORD_ENDS}", text)
+            if extra := next(islice(uses, most, None), None):
+                raise Fault(extra.start(), TOO_MANY)
     return _Reader(text, place).statements()
 
 
@@ -65,7 +68,7 @@ class _Reader:
         enclosing: list[tuple[list[Statement], int, int]] = []  # a body, its surplus, and where the inner one opened
         # Generators end thousands of commands with the same options, so each such line end is read once.
         line_ends: dict[str, tuple[Options, int]] = {}
-        for _ in range(2 * (MAX_TASKS + MAX_COMMANDS)):
+        while True:
             head = _HEAD.match(text, position)
             assert head
             operator, first = head.groups()
@@ -98,7 +101,6 @@ class _Reader:
                 if type(options.get(opened)) is not list:
                     options[opened] = []
                 body = options[opened]
-        raise Fault(position, TOO_MANY)
 
     def _command(
         self, body: list[Statement], command: Statement, start: int, line_ends: dict[str, tuple[Options, int]]
@@ -132,7 +134,7 @@ class _Reader:
             if self._ends_statement(start):
                 return start, ""
             if start == position:
-                raise Fault(start, f"a space must come between {text[start - 1]} and {text[start]}")
+                raise Fault(start, f"a space must come between {text[start - 1]} and {text[start]!r}")
             if not (named := _OPTION.match(text, start)):
                 word, position = self._word(start)
                 words.append(word)

@@ -11,6 +11,7 @@ MAX_COMMANDS = 2 * MAX_TASKS
 MAX_NOTES = 40
 
 TOO_LONG = f"a script may have at most {MAX_BYTES // 2**20} MB"
+TOO_LONG_IN_FULL = f"{TOO_LONG}, with its loops and variables written out"
 TOO_DEEP = f"a script may have at most {MAX_DEPTH:,} levels of nesting"
 TOO_MANY = f"a job may have at most {MAX_TASKS:,} tasks and {MAX_COMMANDS:,} commands"
 
@@ -37,7 +38,7 @@ class Fault(Exception):
         self.place = place
 
     def located(self, text: str) -> Invalid | TooLarge:
-        kind = TooLarge if str(self) in (TOO_DEEP, TOO_MANY, TOO_LONG) else Invalid
+        kind = TooLarge if str(self) in (TOO_DEEP, TOO_MANY, TOO_LONG_IN_FULL) else Invalid
         return kind(f"{describe_place(text, self.place)}: {self}")
 
 

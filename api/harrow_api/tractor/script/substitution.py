@@ -8,10 +8,11 @@ from collections.abc import Callable
 
 from harrow.errors import Invalid
 from harrow_api.tractor.script import tcl
-from harrow_api.tractor.script.statements import MAX_BYTES, TOO_LONG, Statement, Unsubstituted
+from harrow_api.tractor.script.statements import MAX_BYTES, TOO_LONG_IN_FULL, Statement, Unsubstituted
 
 BRACKETS = r"\[" + tcl.balanced("[", "]", 3, excluded=r"\n") + r"\]"
 MAX_EXPRESSION = 200
+ALLOWANCE_PER_TASK = 200  # characters beyond MAX_BYTES, so that a loop can make as many tasks as a job may have
 
 # `$$` is passed over, since it is how a script hides a dollar from the blade.
 _VARIABLE = r"\$(?:\$|\{([^{}$]*+)\}|([A-Za-z0-9_]++))"
@@ -49,6 +50,7 @@ class Substitution:
 
     def apply(self, statement: Statement) -> Statement:
         name, place, words, options = statement
+        self._room += ALLOWANCE_PER_TASK * (name == "Task")
         values = {
             option: self.value(value, opaque=option == "-metadata") if isinstance(value, str) else value
             for option, value in options.items()
@@ -56,33 +58,32 @@ class Substitution:
         return name, place, [self.value(word) for word in words], values
 
     def value(self, word: str, opaque: bool = False) -> str:
+        self._spend(word)
         second_round = self.alfred and not opaque
         if type(word) is Unsubstituted:
             word = self._round(word)
         elif self.variables and "$" in word and not second_round:
-            word = self._spend(_VARIABLES.sub(self._replacement, word))
+            word = _VARIABLES.sub(self._replacement, word)
         return self._round(word) if second_round else word
 
     def _round(self, text: str) -> str:
-        replaced, count = _EVERYTHING.subn(self._replacement, text)
-        return self._spend(replaced) if count else replaced
+        return _EVERYTHING.sub(self._replacement, text)
 
     def _spend(self, text: str) -> str:
         self._room -= len(text)
         if self._room < 0:
-            raise Invalid(TOO_LONG)
+            raise Invalid(TOO_LONG_IN_FULL)
         return text
 
     def _replacement(self, found: re.Match[str]) -> str:
         text = found[0]
         if text[0] == "$":
-            value = self.variables.get(found[1] or found[2], text)
-            return self._spend(value) if len(value) > MAX_EXPRESSION else value
+            return self._spend(self.variables.get(found[1] or found[2], text))
         if text[0] == "\\":
             return tcl.escaped(text)
         if text == "[":
             raise Invalid(r"a [ is never closed; write \[ for a plain bracket")
-        return self._command(text[1:-1])
+        return self._spend(self._command(text[1:-1]))
 
     def _command(self, text: str) -> str:
         name, *arguments = [

@@ -25,6 +25,8 @@ class Document:
             raise Invalid(f"cannot read {path}: {error.strerror}") from None
         if len(content) > MAX_BYTES:
             raise TooLarge(f"{path}: a configuration file may have at most {MAX_BYTES // 2**20} MiB")
+        if not content.strip():  # as a failed or unfinished save leaves it
+            raise Invalid(f"{path}: it is empty; write {{}} if that is meant")
         try:
             self._text = _blanked(_TRAILING_COMMA, _blanked(_COMMENT, decode(content)))
             self.fields = _parse(self._text)
@@ -46,7 +48,8 @@ def _parse(text: str) -> dict[str, Any]:
     try:
         fields = json.loads(f"{{{text}}}" if bare else text, strict=False)
     except json.JSONDecodeError as error:
-        raise Invalid(f"{describe_place(text, error.pos - bare)}: {error.msg}") from None
+        found = text[error.pos - bare :].partition("\n")[0][:20]
+        raise Invalid(f"{describe_place(text, error.pos - bare)}: {error.msg}, not {found!r}") from None
     except (RecursionError, ValueError):
         raise Invalid("it is nested too deeply, or holds a number that is too long") from None
     if not isinstance(fields, dict):

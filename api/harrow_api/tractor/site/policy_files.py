@@ -89,6 +89,8 @@ def branches(document: Document, notices: list[str]) -> dict[str, dict[str, Any]
 def crews(document: Document, notices: list[str]) -> dict[str, list[str]]:
     found: dict[str, list[str]] = {}
     wrapped = "crews" in folded(document.fields)
+    if folded(document.fields).get("sitepasswordvalidator"):
+        notices.append("passwords are off until tractor.passwordFile names a file of them")
     for crew, names in (_entries(document, "Crews", notices) if wrapped else document.fields).items():
         try:
             listed = texts(names)
