@@ -20,7 +20,8 @@ POLL_SECONDS = 25  # under the 30 s after which older clients give up
 FORGET_SECONDS = 300
 MAX_NEWS = 10_000
 MAX_SUBSCRIBERS = 1000
-_JOB_EVENTS = {"succeeded": "Done", "failed": "Error", "delete": "deleted", "restore": "loaded", "edit": "edited"}
+_CAUSES = {"restore": "loaded", "edit": "edited"}
+_ENDINGS = {"succeeded": "Done", "failed": "Error", "delete": "deleted"}
 
 News = tuple[int, list[Any]]  # with its jid
 
@@ -82,6 +83,7 @@ class Mailboxes:
 
     def _news_of(self, changes: Changes) -> Iterator[News]:
         farm, now, known = self._engine.farm, round(time.time(), 3), self._last_jid
+        saved = {job.jid: job for job in changes.jobs}
         counts: dict[Job, list[int]] = {}
 
         def command(job: Job, tid: int, attempt: Attempt | None) -> News:
@@ -93,10 +95,16 @@ class Mailboxes:
             blade = f"{attempt.blade.name}/{attempt.blade.facts.address}" if attempt else ""
             return job.jid, ["c", job.jid, tid, cid, letter, 0, blade, 0, *counts[job], job.owner, now]
 
+        def events(words: dict[str, str]) -> Iterator[News]:
+            for event in changes.events:
+                if event.action in words and (job := saved.get(event.jid) or farm.jobs.get(event.jid)):
+                    yield job.jid, ["j", words[event.action], job.jid, job.owner, now]
+
         for job in changes.jobs:
             if job.jid > known:
                 self._last_jid = max(self._last_jid, job.jid)
                 yield job.jid, ["j", "loaded", job.jid, job.owner, now]
+        yield from events(_CAUSES)
         attempted = {(attempt.job, attempt.tid) for attempt in changes.attempts}
         for job, tid in islice(changes.tasks, MAX_NEWS):
             if (job, tid) not in attempted and tid and job.loaded:
@@ -104,8 +112,4 @@ class Mailboxes:
         for attempt in changes.attempts:
             if attempt.job.loaded:
                 yield command(attempt.job, attempt.tid, attempt)
-        owners = {job.jid: job.owner for job in changes.jobs}
-        for event in changes.events:
-            if event.jid and event.action in _JOB_EVENTS:
-                owner = farm.jobs[event.jid].owner if event.jid in farm.jobs else owners.get(event.jid, event.who)
-                yield event.jid, ["j", _JOB_EVENTS[event.action], event.jid, owner, now]
+        yield from events(_ENDINGS)

@@ -134,8 +134,8 @@ def _trace_blade(farm: Farm, blade: Blade) -> Iterator[str]:
         yield f"it takes only the work of {blade.reserved_for}"
     for attempt in blade.attempts.values():
         yield f"it runs task {attempt.tid} of job {attempt.job.jid}"
-    waiting = [job for job in farm.unfinished if job.counts[READY]]
-    yield f"{counted(len(waiting), 'job')} with ready tasks"
+    waiting = [job for job in farm.unfinished if job.counts[READY] and not job.spec.paused]
+    yield f"{counted(len(waiting), 'job')} with ready tasks, and not paused; up to {MAX_TRACED_JOBS} follow"
     for job in islice(waiting, MAX_TRACED_JOBS):
         suits = any(blade.profile in lane.cohort.profiles for lane in job.lanes.values())
         yield f"job {job.jid} " + ("suits this blade" if suits else "needs another pool, service or size of blade")

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import chain, islice
 from typing import Any, Generic, NamedTuple, TypeVar
+from weakref import WeakKeyDictionary
 
 from sqlalchemy import Connection, select
 from sqlmodel import col
@@ -31,10 +32,14 @@ from harrow_engine.store.tables import EventRow, JobRow
 
 MAX_ROWS = 250_000
 MAX_SECONDS = 120
+TURN_SECONDS = 0.05
 PAGE_ROWS = 2000
 BATCH_TASKS = 20_000
 
 T = TypeVar("T")
+Source = Callable[[Batch], Iterable[Row]]
+
+_turns: WeakKeyDictionary[Engine, asyncio.Lock] = WeakKeyDictionary()
 
 
 class Sort(NamedTuple):
@@ -54,17 +59,18 @@ class Search(Generic[T]):
 
 
 async def run(engine: Engine, search: Search[T]) -> list[T]:
+    """Searches take short turns, so that together they keep one thread busy and a quick one never waits for long."""
+    turn = _turns.setdefault(engine, asyncio.Lock())
     scan = await asyncio.to_thread(_Scan, engine, search)
     async with aclosing(scan.batches()) as batches:
         async for batch, source in batches:
-            await engine.read(scan.take, batch, source)
+            pages, more = _pages_of(source, batch), True
+            while more:
+                async with turn:
+                    more = await engine.read(scan.take, batch, pages)
             if scan.complete:
                 break
-    await asyncio.to_thread(scan.arrange)
-    return [shown for _, shown in scan.found]
-
-
-Source = Callable[[Batch], Iterable[Row]]
+    return await asyncio.to_thread(scan.result)
 
 
 class _Scan(Generic[T]):
@@ -159,23 +165,30 @@ class _Scan(Generic[T]):
             tids = sorted({int(tid) for tid in self._tids if 1 <= tid < len(states)})
             yield from (tid for tid in tids if self._stretches.match(states, tid, tid + 1))
 
-    def take(self, connection: Connection, batch: Batch, source: Source) -> None:
+    def take(self, connection: Connection, batch: Batch, pages: Iterator[list[Row]]) -> bool:
+        """One turn. Returns whether the batch needs another."""
+        turn_ends = time.monotonic() + TURN_SECONDS
         batch.connection, order, limit = connection, self.search.order, self.search.limit
-        for page in _pages(source(batch)):
+        for page in pages:
             kept = [([sort.field.get(row) for sort in order], row) for row in self._sieve.keep(page)]
             if limit:
                 kept = _sorted(kept, order)[:limit]
             self.found += [(key, self.search.show(row)) for key, row in kept]
             if limit and len(self.found) > min(2 * limit, MAX_ROWS):
-                self.arrange()
+                self._arrange()
             if len(self.found) > MAX_ROWS:
                 raise Invalid(f"more than {MAX_ROWS:,} rows match; narrow the search, or give it a limit")
             if time.monotonic() > self._deadline:
                 raise Invalid(f"the search took more than {MAX_SECONDS} s; narrow it, best by the jobs' own fields")
-            if self.complete:
-                return
+            if self.complete or time.monotonic() > turn_ends:
+                return not self.complete
+        return False
 
-    def arrange(self) -> None:
+    def result(self) -> list[T]:
+        self._arrange()
+        return [shown for _, shown in self.found]
+
+    def _arrange(self) -> None:
         self.found = _sorted(self.found, self.search.order)[: self.search.limit or None]
 
 
@@ -196,6 +209,10 @@ def _sort_key(index: int, is_list: bool, keyed: tuple[list[Any], Any]) -> Any:
 def _pages(items: Iterable[T]) -> Iterator[list[T]]:
     rest = iter(items)
     return iter(lambda: list(islice(rest, PAGE_ROWS)), [])
+
+
+def _pages_of(source: Source, batch: Batch) -> Iterator[list[Row]]:
+    yield from _pages(source(batch))  # a generator, so that nothing runs until a thread asks
 
 
 def _by_size(jobs: list[Job]) -> Iterator[list[Job]]:
