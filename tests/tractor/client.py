@@ -21,9 +21,9 @@ class Reply(NamedTuple):
         return json.loads(self.text)
 
 
-def exchange(port, *pieces, pause=0):
+def exchange(port, *pieces, pause=0, source="127.0.0.1"):
     """Reads until the server closes, whatever the headers say, and then resets the connection."""
-    with socket.create_connection(("127.0.0.1", port), timeout=60) as connection:
+    with socket.create_connection(("127.0.0.1", port), timeout=60, source_address=(source, 0)) as connection:
         connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
         for piece in pieces:
