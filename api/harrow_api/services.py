@@ -10,6 +10,7 @@ from harrow_engine.desk import Desk
 from harrow_engine.elastic.planner import Planner
 from harrow_engine.engine import Engine
 from harrow_engine.farm.farm import Farm
+from harrow_engine.forecast.forecaster import Forecaster
 from harrow_engine.identity import Authenticator
 
 
@@ -18,6 +19,7 @@ class Services:
     engine: Engine
     desk: Desk
     planner: Planner
+    forecaster: Forecaster
     tokens: Tokens
     authenticators: list[Authenticator]  # asked in turn about a bearer token that is not one of ours
     checks: list[Callable[[], str]]  # each answers with what keeps the server from being ready, or ""

@@ -148,7 +148,7 @@ class Desk:
             if isinstance(resource, kinds.Job):
                 await self._add_job(self.vet(resource, who), who)
             else:
-                await self._create_policy(resource, who)
+                await self._create_policy(resource, who, "create", resource.spec.as_written())
             return True
         wanted = resource.spec.as_written()
         if isinstance(current, kinds.Job) and current.spec.owner:
@@ -169,7 +169,7 @@ class Desk:
             jobs.check_edit(current.spec, wanted.spec)
             self._check_names(wanted.spec, current.spec)
         elif current.metadata.uid is None:
-            await self._create_policy(wanted, who)
+            await self._create_policy(wanted, who, "edit", patch)
             return
         else:
             self.farm.policy.check(wanted)
@@ -181,13 +181,13 @@ class Desk:
                 await self.specs.patch(current, changes),
                 who,
                 "edit",
-                json.dumps(changes["spec"], ensure_ascii=False)[:1000],
+                _brief(changes["spec"]),
             )
 
-    async def _create_policy(self, resource: Resource, who: Principal) -> None:
+    async def _create_policy(self, resource: Resource, who: Principal, action: str, fields: dict[str, Any]) -> None:
         self.engine.check_store()
         self.farm.policy.check(resource)
-        await self._take(await self.specs.create(parse_resource(_as_new(resource))), who, "create")
+        await self._take(await self.specs.create(parse_resource(_as_new(resource))), who, action, _brief(fields))
 
     async def delete(self, current: Resource, who: Principal) -> None:
         if current.metadata.uid is None:
@@ -210,6 +210,10 @@ class Desk:
         )
         await self.engine.commit()
         return job
+
+
+def _brief(fields: dict[str, Any]) -> str:
+    return json.dumps(fields, ensure_ascii=False)[:1000]
 
 
 def _as_new(resource: Resource) -> dict[str, Any]:

@@ -19,7 +19,7 @@ from sqlmodel import col
 from harrow.errors import NotFound, Unavailable
 from harrow_engine.farm import attempts, jobs, resources, transitions
 from harrow_engine.farm.changes import Changes, Order
-from harrow_engine.farm.farm import Farm
+from harrow_engine.farm.farm import HARROW, Farm
 from harrow_engine.logs import Logs, Writing
 from harrow_engine.settings import Settings
 from harrow_engine.state.blade import Blade
@@ -173,7 +173,6 @@ class Engine:
             began = time.perf_counter()
             self.database.confirm_lead()
             self.logs.write(writings)
-            writings.clear()
             if batch:
                 self.database.commit(batch)
             self.commit_seconds = time.perf_counter() - began
@@ -183,12 +182,17 @@ class Engine:
             try:
                 await asyncio.get_running_loop().run_in_executor(self._writer, write)
                 break
-            except DBAPIError as error:
-                if self.store_trouble != str(error.orig):
-                    log.error("the store cannot be written; dispatch waits until it can: %s", error.orig)
-                self.store_trouble = str(error.orig)
+            except (DBAPIError, Unavailable) as error:
+                trouble = str(error.orig if isinstance(error, DBAPIError) else error)
+                if self.store_trouble != trouble:
+                    log.error("the store cannot be written; dispatch waits until it can: %s", trouble)
+                self.store_trouble = trouble
                 await asyncio.sleep(1)
         self._writing, self.store_trouble = False, ""
+        while self.logs.losses:
+            attempt, what = self.logs.losses.popleft()
+            self.farm.record(attempt.job, HARROW, "lose output", what)
+            self.wake()
 
     def _announce(self, changes: Changes) -> None:
         for job in changes.jobs:

@@ -41,6 +41,7 @@ def task_counts(job: Job) -> dict[str, int]:
 
 def job_status(farm: Farm, job: Job) -> Status:
     times = {"submitTime": job.submitted, "startTime": job.started, "endTime": job.ended}
+    times["expectedEndTime"] = job.expectation.finish if job.ended is None else None
     return {
         "observedGeneration": job.resource.metadata.generation,
         "jid": job.jid,
@@ -56,7 +57,10 @@ def _job_conditions(farm: Farm, job: Job) -> list[dict[str, Any]]:
     resource, errors = job.resource, job.counts[ERROR]
     if job.ended is None:
         obstacle = next((obstacle for obstacle, _ in why.obstacles(farm, job)), None)
-        return [condition(resource, "Waiting", True, obstacle.reason, why.summary(obstacle))] if obstacle else []
+        waiting = [condition(resource, "Waiting", True, obstacle.reason, why.summary(obstacle))] if obstacle else []
+        if not (job.spec.deadline and (cause := job.expectation.late_because)):
+            return waiting
+        return [*waiting, condition(resource, "Late", True, "DeadlineMissed", f"it will miss its deadline: {cause}")]
     if not job.failed:
         return [condition(resource, "Complete", True, "Succeeded")]
     if job.memo.halted:

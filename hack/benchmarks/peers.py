@@ -1,11 +1,15 @@
 """What Harrow is timed against. Each runs `count` copies of a command on `SLOTS` slots, side by side or as a chain."""
 
 import logging
+import multiprocessing
 import os
+import signal
 import subprocess
 import tempfile
 import time
 from contextlib import contextmanager, suppress
+from functools import cache
+from pathlib import Path
 
 SLOTS = 8
 
@@ -58,29 +62,46 @@ def _give_up_unless_over(jobs):
         raise _StillRunning
 
 
-@contextmanager
-def hyperqueue():
-    """The server and worker that its Python package embeds. State is in memory, and a silent task gets no log."""
-    from hyperqueue import Job, LocalCluster
+@cache
+def _hyperqueue_cluster():
+    from hyperqueue import LocalCluster
     from hyperqueue.cluster import WorkerConfig
 
     os.environ["RUST_LOG"] = "error"
-    with (
-        tempfile.TemporaryDirectory(dir="/var/tmp") as folder,
-        LocalCluster(worker_config=WorkerConfig(SLOTS)) as cluster,
-    ):
-        client = cluster.client()
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # its banner
+    cluster = LocalCluster(worker_config=WorkerConfig(SLOTS))
+    return cluster, cluster.client()
 
-        def run(argv, count, chain=False):
-            job, last = Job(), []
-            log = f"{folder}/%{{JOB_ID}}/%{{TASK_ID}}" if "echo" in argv[0] else None
-            for _ in range(count):
-                last = [job.program(argv, stdout=log, stderr=None, deps=last if chain else ())]
-            submitted = client.submit(job)
-            while True:  # its own wait looks only once a second
-                with suppress(_StillRunning):
-                    assert not client.connection.wait_for_jobs((submitted.id,), _give_up_unless_over)
-                    return
-                time.sleep(0.001 if count < 100 else 0.01)
 
-        yield run
+def _run_on_hyperqueue(folder, argv, count, chain=False):
+    from hyperqueue import Job
+
+    client, job, previous = _hyperqueue_cluster()[1], Job(), []
+    log = f"{folder}/%{{JOB_ID}}-%{{TASK_ID}}" if "echo" in argv[0] else None
+    for left in reversed(range(count)):
+        stdout = log if left else f"{folder}/last"
+        previous = [job.program(argv, stdout=stdout, stderr=None, deps=previous if chain else ())]
+    submitted = client.submit(job)
+    # Its own wait looks once a second, and asking more often slows it. So ask only after its last task.
+    Path(folder, "last").read_bytes()
+    while True:
+        with suppress(_StillRunning):
+            assert not client.connection.wait_for_jobs((submitted.id,), _give_up_unless_over)
+            return client.forget(submitted)
+        time.sleep(0.0005)
+
+
+@contextmanager
+def hyperqueue():
+    """The server and worker that its Python package embeds. State is in memory, and a silent task gets no log.
+
+    It forks for each task, so it gets a small process of its own.
+    """
+    with tempfile.TemporaryDirectory(dir="/var/tmp") as folder, multiprocessing.get_context("spawn").Pool(1) as pool:
+        os.mkfifo(f"{folder}/last")
+        pid = pool.apply(os.getpid)
+        try:
+            yield lambda *arguments: pool.apply_async(_run_on_hyperqueue, (folder, *arguments)).get(600)
+        finally:
+            pool.close()
+            os.kill(pid, signal.SIGKILL)  # it ignores the pool's SIGTERM

@@ -25,6 +25,7 @@ from harrow_engine import retention
 from harrow_engine.desk import Desk
 from harrow_engine.elastic.scaler import Scaler
 from harrow_engine.engine import Engine
+from harrow_engine.forecast.forecaster import Forecaster
 from harrow_engine.intake import Intake
 from harrow_engine.logs import Logs
 from harrow_engine.specs import StoredSpecs
@@ -71,7 +72,8 @@ async def _serving(
 ) -> AsyncIterator[Server]:
     intake, scaler, tokens, settings = Intake(engine), Scaler(engine), Tokens(engine.farm), engine.farm.settings.server
     desk = Desk(engine, intake, StoredSpecs(intake))
-    services = Services(engine, desk, scaler.planner, tokens, [], [], partial(source.reload, engine))
+    forecaster = Forecaster(engine, scaler.planner)
+    services = Services(engine, desk, scaler.planner, forecaster, tokens, [], [], partial(source.reload, engine))
     provide_first_tokens(tokens, data, first_start=not engine.farm.documents["token"])
     app = create_app(services)
     # What was loaded lives long, and the collector need not walk it again and again.
@@ -81,7 +83,7 @@ async def _serving(
         stack.callback(_cancel_all_but, asyncio.all_tasks())
         server = Server(http.url_of(listener, settings), data, services, scaler, tasks)
         chores = source.follow(engine), retention.keep_clean(desk), Mailer(engine).run(), _watch_for_lag(engine)
-        for loop in engine.run(), *chores:
+        for loop in engine.run(), forecaster.run(), *chores:
             tasks.create_task(loop)
         for part in parts:
             await stack.enter_async_context(part(server))

@@ -9,6 +9,9 @@ from harrow.resources.tier import SchedulingMode
 class SchedulingSettings(Model):
     mode: SchedulingMode = Field("P+FIFO", description="How jobs in one queue are ordered, unless their tier says.")
     max_concurrent_dispatch: Count = Field(0, description="The most commands running at once. 0 means no cap.")
+    forecast_seconds: Seconds = Field(
+        30, description="How often, at most, the finish times in jobs' statuses are forecast anew. 0 means never."
+    )
     first_jid: int = Field(1, ge=1, le=2**53, description="The lowest number to give a new job.")
 
 

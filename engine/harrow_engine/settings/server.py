@@ -64,6 +64,9 @@ class StorageSettings(Model):
     max_log_bytes: int = Field(
         2**30, ge=4096, description="The most output to keep of one attempt. Past it, the start and the end are kept."
     )
+    preview_folders: list[str] = Field(
+        default_factory=list, description="Folders whose images any user may see as thumbnails, if a step lists them."
+    )
     keep_finished_days: Days | None = Field(
         None,
         description="Delete a submitted job this long after it has ended. An applied job, which GitOps would apply "

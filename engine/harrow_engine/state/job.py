@@ -72,6 +72,13 @@ class Expansion(NamedTuple):
     added: range
 
 
+class Expectation(NamedTuple):
+    """What the job's status shows of the forecast."""
+
+    finish: float | None = None
+    late_because: str = ""
+
+
 class Job(Contender):
     parent: Queue | None
     tasks: Tasks  # a job that has ended gives this up after a while: see `loaded`
@@ -92,6 +99,7 @@ class Job(Contender):
         self.expansions: list[Expansion] = []
         self.lanes: dict[Requirement, Lane] = {}
         self.streak: tuple[object, int] = None, 0  # how its last tasks failed, and how many in a row
+        self.expectation = Expectation()
         self.last_opened = 0.0
         self._edited_options: dict[int, tuple[dict[str, Any], NodeOptions]] = {}
         self.describe(resource)

@@ -242,6 +242,9 @@ class JobStatus(Status):
     branch: str | None = Field(None, description="The branch in which the job landed.")
     submit_time: str | None = Field(None, description="When the job was accepted.")
     start_time: str | None = Field(None, description="When its first task started.")
+    expected_end_time: str | None = Field(
+        None, description="When the forecast has it end. It follows only large shifts."
+    )
     end_time: str | None = Field(None, description="When it succeeded or failed.")
 
 

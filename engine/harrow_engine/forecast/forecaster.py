@@ -1,0 +1,101 @@
+"""Forecasts on demand and in the background, one at a time, and never on the event loop."""
+
+import asyncio
+import logging
+import time
+from typing import Any
+
+from harrow.errors import HarrowError, Unavailable
+from harrow_engine.elastic.planner import Planner, Tasker
+from harrow_engine.engine import Engine
+from harrow_engine.forecast.outlook import Outlook, compute
+from harrow_engine.forecast.simulation import Live
+from harrow_engine.own_process import in_own_process
+from harrow_engine.state.job import Expectation
+
+log = logging.getLogger(__name__)
+
+MOST_WAITING = 8
+REST_PER_SECOND_SPENT = 10  # background forecasts take at most a tenth of a core
+# A job's status follows the forecast only when that has moved by both of these, so that it is seldom written.
+LEAST_SHIFT_SECONDS = 60
+LEAST_SHIFT_PART = 0.1
+
+
+class Forecaster:
+    def __init__(self, engine: Engine, planner: Planner) -> None:
+        self.engine, self.farm, self.planner = engine, engine.farm, planner
+        self.latest: list[Outlook] = []
+        self.made = 0.0  # when the latest was begun
+        self._turn = asyncio.Lock()
+        self._waiting = 0
+
+    async def forecast(self, changes: list[dict[str, Any]], max_age: float = 0) -> list[Outlook]:
+        """`changes` are manifests to try out. Without any, a forecast begun at most `max_age` seconds ago will do."""
+        oldest = self.farm.now() - max_age
+        if not changes and self.made >= oldest:
+            return self.latest
+        if self._waiting >= MOST_WAITING:
+            raise Unavailable(f"{MOST_WAITING} forecasts are waiting their turn; ask again shortly")
+        self._waiting += 1
+        try:
+            async with self._turn:
+                return self.latest if not changes and self.made >= oldest else await self._compute(changes)
+        finally:
+            self._waiting -= 1
+
+    async def _compute(self, changes: list[dict[str, Any]]) -> list[Outlook]:
+        began, outlooks = self.farm.now(), []
+        self.engine.check_store()
+        await self.engine.commit()
+        if changes or self.farm.unfinished:
+            outlooks = await in_own_process(compute, self.farm.settings, self._live(), changes)
+        if not changes:
+            self.latest, self.made = outlooks, began
+            self._publish()
+        return outlooks
+
+    def _live(self) -> Live:
+        live = Live(launch_seconds=dict(self.planner.launch_seconds), failing=set(self.planner.troubles))
+        for name, blade in self.farm.blades.items():
+            if blade.connected:
+                live.connected.add(name)
+            if blade.draining or blade.retiring:
+                live.leaving.add(name)
+            live.metrics[name] = blade.metrics
+            live.progress.update((key, attempt.progress) for key, attempt in blade.attempts.items() if attempt.progress)
+        for bucket, plan in self.planner.plans.items():
+            live.taskers += [
+                Tasker(name, bucket, self.farm.now(), leaving=state == "draining")
+                for name, state in plan.states.items()
+            ]
+        return live
+
+    def _publish(self) -> None:
+        for outlook in self.latest:
+            if job := self.farm.jobs.get(outlook.jid or 0):
+                old, new = job.expectation, Expectation(outlook.finish, outlook.binding)
+                if _differs(old, new, self.farm.now()):
+                    job.expectation = new
+                    self.farm.changes.touched[job] = None
+        self.engine.wake()
+
+    async def run(self) -> None:
+        """Keeps the finish times in jobs' statuses current."""
+        spent = 0.0
+        while True:
+            every = self.farm.settings.scheduling.forecast_seconds
+            await asyncio.sleep(max(every or 60, spent * REST_PER_SECOND_SPENT))
+            began = time.monotonic()
+            try:
+                if every and any(job.submitted + every <= self.farm.now() for job in self.farm.unfinished):
+                    await self.forecast([], max_age=every)
+            except HarrowError as error:
+                log.warning("the forecast failed: %s", error)
+            spent = time.monotonic() - began
+
+
+def _differs(old: Expectation, new: Expectation, now: float) -> bool:
+    if old.finish is None or new.finish is None or bool(old.late_because) != bool(new.late_because):
+        return old != new
+    return abs(new.finish - old.finish) > max(LEAST_SHIFT_SECONDS, LEAST_SHIFT_PART * (new.finish - now))

@@ -1,0 +1,124 @@
+"""One forecast, from the store to the answer. It runs in a process of its own."""
+
+import os
+import time
+import uuid
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from sqlalchemy import Connection, select
+from sqlmodel import col
+
+from harrow import resources as kinds
+from harrow_engine import why
+from harrow_engine.farm import jobs, resources
+from harrow_engine.farm.farm import Farm
+from harrow_engine.forecast.durations import Durations
+from harrow_engine.forecast.simulation import MOST_ATTEMPTS, Live, Simulation
+from harrow_engine.settings import Settings
+from harrow_engine.state.job import Command, Job
+from harrow_engine.store.database import begin_now, connect, store_errors
+from harrow_engine.store.loading import load_farm
+from harrow_engine.store.tables import AttemptRow, JobRow
+
+
+@dataclass
+class Outlook:
+    """One job's. Times are seconds since the epoch, and None where there is none to give."""
+
+    jid: int | None  # None for a job that only a what-if adds
+    name: str
+    owner: str
+    deadline: float | None
+    start: float | None = None
+    earliest: float | None = None
+    finish: float | None = None
+    latest: float | None = None
+    unchanged: float | None = None  # in a what-if: the finish without the change
+    note: str = ""
+    binding: str = ""  # what makes it late, if it is
+
+
+def compute(settings: Settings, live: Live, changes: list[dict[str, Any]]) -> list[Outlook]:
+    os.nice(10)
+    store = connect(settings.storage.folder(), settings.storage.database)
+    with store_errors(), store.connect() as connection:
+        if connection.dialect.name == "postgresql":
+            connection.execution_options(isolation_level="REPEATABLE READ")
+        begin_now(connection)
+        return look_ahead(connection, settings, time.time(), live, changes)
+
+
+def look_ahead(
+    connection: Connection, settings: Settings, now: float, live: Live, changes: list[dict[str, Any]]
+) -> list[Outlook]:
+    """Reads the farm once for each run, from one snapshot, and ends the transaction before it runs any."""
+    runs = [Simulation(settings, now, live) for _ in range(4 if changes else 3)]
+    for run in runs:
+        load_farm(run.farm, connection)
+    likely, quick, slow, *unchanged = runs
+    last_real_jid, durations = likely.farm.last_jid, Durations(_finished(connection, likely.farm))
+    connection.rollback()
+    for run in likely, quick, slow:
+        for manifest in changes:
+            _apply(run.farm, kinds.parse_resource(manifest))
+    unfinished = list(likely.farm.unfinished)
+    for run, pessimism in zip(runs, (0, -1, 1, 0), strict=False):
+        run.run(durations, pessimism)
+    outlooks = []
+    for job in unfinished:
+        deadline = job.spec.deadline.timestamp() if job.spec.deadline else None
+        outlook = Outlook(job.jid if job.jid <= last_real_jid else None, job.name, job.owner, deadline, job.started)
+        _conclude(outlook, job, likely, durations)
+        if outlook.finish is not None:
+            # Slower rivals can make a job sooner, so the three ends are in no fixed order.
+            ends = [outlook.finish, *(run.farm.jobs[job.jid].ended for run in (quick, slow))]
+            outlook.earliest = min(end for end in ends if end is not None)
+            outlook.latest = None if None in ends else max(end for end in ends if end is not None)
+        if unchanged and outlook.jid and job.jid in durations.based:
+            outlook.unchanged = unchanged[0].farm.jobs[job.jid].ended
+        outlooks.append(outlook)
+    return outlooks
+
+
+def _finished(connection: Connection, farm: Farm) -> Iterator[tuple[Job, int, Command, float]]:
+    query = select(
+        col(AttemptRow.jid), col(AttemptRow.tid), col(AttemptRow.cid), col(AttemptRow.ended) - col(AttemptRow.started)
+    )
+    unfinished = select(col(JobRow.jid)).where(col(JobRow.live), col(JobRow.deleted).is_(None))
+    query = query.where(col(AttemptRow.jid).in_(unfinished), col(AttemptRow.outcome) == "succeeded")
+    for jid, tid, cid, seconds in connection.execute(query):
+        job = farm.jobs[jid]
+        yield job, tid, next(command for command in job.commands(tid) if command.cid == cid), max(0, seconds or 0)
+
+
+def _apply(farm: Farm, resource: kinds.Resource) -> None:
+    if not isinstance(resource, kinds.Job):
+        resources.put(farm, resource)
+    elif (job := farm.jobs_by_name.get(resource.name)) and job.ended is None:
+        resource.metadata, resource.spec.owner = job.resource.metadata, job.spec.owner
+        jobs.edit(farm, job, resource)
+    else:
+        resource.metadata.uid = str(uuid.uuid4())
+        jobs.admit(farm, resource)
+
+
+def _conclude(outlook: Outlook, job: Job, run: Simulation, durations: Durations) -> None:
+    guessed = durations.guessed.get(job.jid)
+    unknown = f"{guessed} has no finished task{' and no expectedSeconds' * (not job.spec.spooled)}"
+    if job.ended is None and run.cut_short:
+        outlook.note = f"it ends after the first {MOST_ATTEMPTS:,} tasks, which is as far as a forecast looks"
+        late = outlook.deadline is not None and run.now > outlook.deadline
+    elif job.ended is None:
+        first = next(why.obstacles(run.farm, job), None)
+        outlook.binding = why.summary(first[0]) if first else "it would take more than a year"
+        outlook.note, late = f"it does not end as things stand: {outlook.binding}", outlook.deadline is not None
+    elif guessed and job.jid not in durations.based:
+        outlook.note, late = f"no basis yet: {unknown}", False
+    else:
+        outlook.finish, late = job.ended, outlook.deadline is not None and job.ended > outlook.deadline
+        notes = [f"partly a guess: {unknown}"] * bool(guessed) + ["it ends Failed unless someone steps in"] * job.failed
+        outlook.note = "; ".join(notes)
+    longest = [why.summary(obstacle) for obstacle, waited in run.waits[job].most_common(1) if waited]
+    outlook.binding = (outlook.binding or [*longest, "its own tasks take that long"][0]) if late else ""

@@ -1,0 +1,88 @@
+"""Thousands of blades in one process. Each has a real socket and speaks the real protocol, but runs nothing."""
+
+import asyncio
+import random
+import resource
+import time
+from contextlib import suppress
+
+from websockets.asyncio.client import connect
+from websockets.exceptions import WebSocketException
+
+from harrow_blade import messages
+
+
+class Fleet:
+    def __init__(self, url, token):
+        self.url, self.headers = url.replace("http", "ws") + messages.SOCKET_PATH, {"Authorization": f"Bearer {token}"}
+        self.blades, self.dispatches, self.refills = [], 0, []
+        self.at_once = False  # answer each assignment straight away
+        self.holding = {}  # blades with a task that is not reported yet
+        hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+        resource.setrlimit(resource.RLIMIT_NOFILE, (min(hard, 2**20), hard))
+
+    def add(self, **hello):
+        self.blades.append(blade := Blade(self, hello))
+        blade.task = asyncio.create_task(blade.live())
+
+    async def finish_some(self, count):
+        for blade in [blade for blade, _ in zip(self.holding, range(count), strict=False)]:
+            await blade.finish()
+
+    async def close(self):
+        for blade in self.blades:
+            blade.task.cancel()
+        await asyncio.wait([blade.task for blade in self.blades])
+
+
+class Blade:
+    def __init__(self, fleet, hello):
+        self.fleet, self.socket, self.key, self.freed = fleet, None, None, None
+        self.unacknowledged = {}
+        machine = {"slots": 1, "millicores": 64_000, "memory": 2**37, "gpus": 0, "metrics": {}, "excluded_pools": []}
+        self.hello = (
+            {"type": "hello", "protocol": messages.PROTOCOL, "instance": "1", "draining": False} | machine | hello
+        )
+
+    async def live(self):
+        options = {"additional_headers": self.fleet.headers, "ping_interval": None, "compression": None, "proxy": None}
+        while True:
+            with suppress(OSError, TimeoutError, WebSocketException):
+                async with connect(self.fleet.url, open_timeout=60, close_timeout=0, **options) as socket:
+                    held = [(key, 1) for key in filter(None, [self.key, *self.unacknowledged])]
+                    await socket.send(messages.pack([self.hello | {"attempts": held}, *self.unacknowledged.values()]))
+                    self.socket = socket
+                    await self._listen()
+            self.socket = None
+            await asyncio.sleep(random.uniform(0.5, 2))  # as a real one does
+
+    async def _listen(self):
+        while True:
+            try:
+                async with asyncio.timeout(15):
+                    frame = await self.socket.recv()
+            except TimeoutError:
+                await self.socket.send(messages.pack([{"type": "heartbeat", "metrics": {}}]))
+                continue
+            for message in messages.unpack(frame):
+                if message["type"] == "acknowledge":
+                    self.unacknowledged.pop(message["key"], None)
+                elif message["type"] == "run" and message["key"] != self.key:
+                    await self._take(message["key"])
+
+    async def _take(self, key):
+        self.key, self.fleet.holding[self] = key, None
+        self.fleet.dispatches += 1
+        if self.freed:
+            self.fleet.refills.append(time.perf_counter() - self.freed)
+        if self.fleet.at_once:
+            await self.finish()
+
+    async def finish(self):
+        usage = {"code": 0, "seconds": 1.0, "cpu_seconds": 1.0, "peak_memory": 2**30, "output_size": 0}
+        result = self.unacknowledged[self.key] = {"type": "result", "key": self.key, **usage}
+        self.key, self.freed = None, time.perf_counter()
+        del self.fleet.holding[self]
+        if self.socket:
+            with suppress(WebSocketException):
+                await self.socket.send(messages.pack([result]))

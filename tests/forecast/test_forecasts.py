@@ -1,0 +1,138 @@
+"""Forecasts of a virtual farm, through the real store."""
+
+from contextlib import closing
+from datetime import UTC, datetime
+
+import pytest
+
+from harrow_engine.elastic.sizes import Bucket
+from harrow_engine.farm.changes import Changes
+from harrow_engine.forecast.durations import Curve
+from harrow_engine.forecast.outlook import look_ahead
+from harrow_engine.forecast.simulation import Live
+from harrow_engine.store.saving import batch_of
+from tests.support import wait_until
+from tests.support.processes import job as manifest
+from tests.support.store import open_store
+from tests.support.virtual import VirtualFarm, step
+
+
+class ForecastFarm(VirtualFarm):
+    def forecast(self, *changes, **live):
+        """By job name, with times counted from now."""
+        self.dispatch()
+        self.database.commit(batch_of(self.farm, self.farm.changes))
+        self.farm.changes = Changes()
+        with self.database.reader() as connection:
+            found = look_ahead(
+                connection, self.farm.settings, self.time, Live(set(self.farm.blades), **live), list(changes)
+            )
+        for outlook in found:
+            for field in "start", "earliest", "finish", "latest", "unchanged":
+                if (time := getattr(outlook, field)) is not None:
+                    setattr(outlook, field, round(time - self.time, 3))
+        return {outlook.name: outlook for outlook in found}
+
+    def timed(self, name, tasks, seconds, limits=(), **spec):
+        return self.submit(
+            name=name, steps=[step(frames=f"1-{tasks}", expectedSeconds=seconds, limits=list(limits))], **spec
+        )
+
+    def in_seconds(self, seconds):
+        return datetime.fromtimestamp(self.time + seconds, UTC).isoformat()
+
+
+@pytest.fixture
+def farm(tmp_path):
+    farm = ForecastFarm()
+    with closing(open_store(tmp_path)) as farm.database:
+        yield farm
+
+
+def test_it_follows_tiers_and_limits_and_gives_a_range(farm):
+    farm.apply("Limit", "nuke", max=1)
+    farm.blade(slots=3)
+    farm.timed("slow", 4, 100, tier="batch")
+    farm.timed("licensed", 3, 100, limits=["nuke"])
+    farm.timed("rush", 2, 50, tier="rush")
+    found = farm.forecast()
+    assert {name: (it.start, it.finish) for name, it in found.items()} == {
+        "rush": (0, 50),
+        "licensed": (0, 300),
+        "slow": (50, 250),
+    }
+    assert (found["licensed"].earliest, found["licensed"].latest) == (200, 450)
+
+
+def test_finished_frames_replace_the_stated_time(farm):
+    farm.blade()
+    farm.timed("shot", 5, 1000)
+    [attempt] = farm.dispatch()
+    farm.advance(10)
+    farm.finish(attempt)
+    farm.dispatch()
+    farm.advance(4)
+    assert farm.forecast()["shot"].finish == 36
+
+
+def test_neighbouring_frames_count_most():
+    curve = Curve([(1, 10), (2, 10), (3, 10), (50, 100), (100, 20)])
+    assert curve.at(4) < 15 < 45 < curve.at(26) < 65 < 85 < curve.at(51)
+    assert curve.at(101) == pytest.approx(20, abs=5)
+
+
+def test_it_says_when_it_has_no_basis_or_no_end(farm):
+    farm.blade()
+    farm.submit(3, name="unknown")
+    farm.timed("paused", 3, 10, paused=True)
+    farm.submit(name="half", steps=[step("a", expectedSeconds=5), step("movie", needs=[{"step": "a"}])])
+    found = farm.forecast()
+    assert (found["unknown"].finish, found["paused"].finish) == (None, None)
+    assert found["unknown"].note == "no basis yet: step render has no finished task and no expectedSeconds"
+    assert found["paused"].note == "it does not end as things stand: the job is paused"
+    assert found["half"].finish and found["half"].note.startswith("partly a guess: step movie")
+
+
+def test_a_what_if_shows_who_gains_and_who_loses_and_changes_nothing(farm):
+    farm.blade()
+    farm.timed("first", 3, 10)
+    second = farm.timed("second", 2, 10)
+    raised = second.resource.manifest()
+    raised["spec"]["priority"] = 1
+    found = farm.forecast(raised, manifest(name="new", steps=[step(expectedSeconds=5)], tier="batch"))
+    assert [(it.jid, it.unchanged, it.finish) for it in found.values()] == [(1, 30, 50), (2, 50, 30), (None, None, 55)]
+    assert farm.forecast()["first"].finish == 30
+
+
+def test_the_planner_starts_blades_in_it_so_a_larger_pool_ends_sooner(farm):
+    farm.apply("Pool", "default", blades={"max": 2})
+    farm.timed("shot", 8, 100)
+    larger = {"kind": "Pool", "metadata": {"name": "default"}, "spec": {"blades": {"max": 8}}}
+    shot = farm.forecast(larger, launch_seconds={Bucket("default"): 30})["shot"]
+    assert (shot.start, shot.unchanged, shot.finish) == (30, 430, 130)
+    assert farm.forecast(failing={Bucket("default")})["shot"].finish is None
+
+
+def test_a_missed_deadline_names_the_limit_that_binds(farm):
+    farm.apply("Limit", "nuke", max=1)
+    farm.blade(slots=8)
+    farm.timed("licensed", 4, 100, limits=["nuke"], deadline=farm.in_seconds(200))
+    farm.timed("long", 1, 500, deadline=farm.in_seconds(200))
+    farm.timed("in-time", 1, 100, deadline=farm.in_seconds(200))
+    assert [it.binding for it in farm.forecast().values()] == ["limit nuke is full", "its own tasks take that long", ""]
+
+
+def test_a_real_server_forecasts_and_keeps_a_steady_time_in_the_status(start_farm, database_url):
+    farm = start_farm("--database", database_url, settings={"scheduling": {"forecastSeconds": 0.2}})
+    farm.blade(slots=1)
+    steps = [step(frames="1-3", command=["sleep", "600"], expectedSeconds=1000)]
+    jid = farm.submit(manifest(steps=steps, deadline="2020-01-01T00:00:00Z"))
+    [forecast] = farm.api.get("/forecast").json()["jobs"]
+    assert (forecast["jid"], forecast["remainingSeconds"]) == (jid, pytest.approx(3000, abs=100))
+    status = wait_until(lambda: "expectedEndTime" in (status := farm.status(jid)) and status)
+    assert [it["type"] for it in status["conditions"]] == ["Waiting", "Late"]
+    farm.api.patch(f"/jobs/{jid}", json={"spec": {"steps": [steps[0] | {"expectedSeconds": 1010}]}}).raise_for_status()
+    assert farm.api.get("/forecast").json()["jobs"][0]["finish"] == pytest.approx(forecast["finish"] + 30, abs=1)
+    assert farm.status(jid)["expectedEndTime"] == status["expectedEndTime"]
+    refused = farm.api.post("/forecast", json={"changes": [manifest("true", frames="1-4")]})
+    assert (refused.status_code, "is fixed once" in refused.text) == (422, True)
