@@ -2,6 +2,7 @@
 
 import getpass
 import os
+import re
 import signal
 import sys
 import tempfile
@@ -13,6 +14,7 @@ from typing import Any
 import click
 
 from harrow.client import Client, has_ended
+from harrow.errors import Invalid
 from harrow.quantities import memory_bytes, millicores
 from harrow.resources import Job, Pool
 from harrow_blade import machine
@@ -62,6 +64,8 @@ def run(dry_run: bool, slots: int | None, logs: Path | None, verbose: bool, **op
         for job in jobs:
             if isinstance(job, Document):
                 job.resource = _fitted(client, job.resource.manifest(), slots, [it for it in jobs if it is not job])
+            else:
+                _make_room(client, job)
         if dry_run:
             submitting.preview(client, jobs)
             return
@@ -90,6 +94,18 @@ def _apply_here(client: Client, document: Document) -> None:
         note(f"Note: this machine stands in for the blades of pool {document.resource.name}")
     with named(document.place):
         client.apply(manifest)
+
+
+def _make_room(client: Client, script: Script) -> None:
+    """Only the farm reads a script, so its refusal is what tells which tier or pool the script names."""
+    try:
+        submitting.send_script(client, script, dry_run=True)
+    except Invalid as error:
+        if not (missing := re.search(r": spec\.(tier|pool): there is no \1 ([^;]+);", str(error))):
+            raise
+        note(f"Note: {script.place} runs on this machine regardless of {missing[1]} {missing[2]}")
+        client.apply({"kind": missing[1].title(), "metadata": {"name": missing[2]}})
+        _make_room(client, script)
 
 
 def _fitted(client: Client, manifest: dict[str, Any], slots: int, others: Sequence[Document | Script]) -> Job:
