@@ -26,13 +26,14 @@ class CohortKey(NamedTuple):
 
 
 class Cohort:
-    __slots__ = ("key", "lanes", "limits", "need", "profiles", "service")
+    __slots__ = ("key", "lanes", "limits", "need", "profiles", "service", "unhindered")
 
     def __init__(self, key: CohortKey, limits: list[Limit]) -> None:
         self.key = key
         self.limits = limits
         self.need = key.requirement.capacity
         self.service = parse_service(key.requirement.service)
+        self.unhindered = False  # only a change of policy, which files it anew, could hold all of it back
         self.lanes: dict[Lane, None] = {}
         self.profiles: dict[Profile, int] = {}  # those that may run it, and how each ranks its pool
 

@@ -130,7 +130,8 @@ class Dispatcher:
             cohorts = [
                 cohort
                 for cohort in band
-                if cohort in root.waiting and not rules.cohort_obstacle(index.policy, cohort, host, now)
+                if cohort in root.waiting
+                and (cohort.unhindered or not rules.cohort_obstacle(index.policy, cohort, host, now))
             ]
             if cohorts and (lane := _descend(root, cohorts, host, accepts)):
                 if blade.free.holds(lane.cohort.need):
@@ -189,6 +190,12 @@ def _in_the_running(contender: Contender, cohort: Cohort) -> bool:
     return contender.rank is not None
 
 
+def _merged(lists: list[list[Rank]]) -> Iterator[Rank]:
+    """The best comes twice, since it is nearly always taken, and is far cheaper to find without merging."""
+    yield min([ranks[0] for ranks in lists])
+    yield from heapq.merge(*lists)
+
+
 def _descend(
     contender: Contender, cohorts: list[Cohort], host: str | None, accepts: Callable[[Lane], bool]
 ) -> Lane | None:
@@ -200,7 +207,7 @@ def _descend(
         return None
     lists: list[list[Rank]] = [contender.waiting[cohort] for cohort in cohorts]
     previous = None
-    for rank in heapq.merge(*lists) if len(lists) > 1 else lists[0]:
+    for rank in _merged(lists) if len(lists) > 1 else lists[0]:
         if (child := rank[-1]) is not previous:
             if lane := _descend(child, [cohort for cohort in cohorts if cohort in child.waiting], host, accepts):
                 return lane

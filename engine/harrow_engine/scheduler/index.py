@@ -142,6 +142,7 @@ class Index:
         for atom in cohort.service.atoms - self._keys - self._patterns:
             self._learn(atom)
         self.cohorts[cohort.key] = cohort
+        cohort.unhindered = not (cohort.limits or rules.cohort_obstacle(self.policy, cohort, None, self.timers.now()))
         requirement = cohort.key.requirement
         if requirement.avoided_hosts or requirement.preferred_blade:
             self._choosy[cohort] = None
