@@ -51,6 +51,9 @@ class _Work(NamedTuple):
     stocks: list[Stock]
     priority: float
 
+    def has_blades(self) -> bool:
+        return any(stock.kept or stock.new for stock in self.stocks)
+
     def spares(self, stock: Stock) -> list[Spare]:
         """Room on a busy blade is of no use to a task that waits because of that blade's host."""
         return [stock.idle, stock.coming] if self.by_host else [stock.busy, stock.idle, stock.coming]
@@ -67,7 +70,7 @@ class Demand:
 
     def estimate(self) -> None:
         """Fill in what is wanted of each stock. Higher tiers go first, and then buckets that have no blade."""
-        works = sorted(self._works(), key=lambda work: (-work.priority, bool(work.stocks[0].kept)))
+        works = sorted(self._works(), key=lambda work: (-work.priority, work.has_blades()))
         left: list[_Work] = []
         for _, tier in groupby(works, key=lambda work: work.priority):
             # Blades that were asked for come before new ones, or buckets that share a limit would keep trading it.
@@ -76,7 +79,10 @@ class Demand:
         for work in left:
             first, need = work.stocks[0], work.cohort.need
             each, most = first.capacity.how_many(need), first.allowance - first.new + 1 - first.unserved
-            first.unserved += -(-self._startable(work, most * each) // each)
+            count = self._startable(work, first, most * each)
+            first.unserved += -(-count // each)
+            if count and not work.has_blades():
+                first.starving = max(first.starving, work.priority)
 
     def _works(self) -> Iterator[_Work]:
         policy, offers = self.farm.policy, _Offers(self.farm.policy)
@@ -105,7 +111,7 @@ class Demand:
         for stock in work.stocks:
             for spare in work.spares(stock):
                 if most := spare.room_for(need):
-                    spare.fill(count := self._startable(work, most), need, stock.needed)
+                    spare.fill(count := self._startable(work, stock, most), need, stock.needed)
                     if count < most:
                         return False
         return True
@@ -115,7 +121,7 @@ class Demand:
         need = work.cohort.need
         for stock in work.stocks:
             each, room = stock.capacity.how_many(need), stock.new_room.room_for(need)
-            count = self._startable(work, most := room + self.caps.left(stock) * each)
+            count = self._startable(work, stock, most := room + self.caps.left(stock) * each)
             left = stock.new_room.fill(count, need, set())
             self.caps.add(stock, -(-left // each))
             if left % each:
@@ -124,17 +130,17 @@ class Demand:
                 return False
         return True
 
-    def _startable(self, work: _Work, most: int) -> int:
+    def _startable(self, work: _Work, stock: Stock, most: int) -> int:
         """Count up to `most` more of its tasks against the caps that they run under."""
         first, count = work.stocks[0], 0
-        each = first.capacity.how_many(work.cohort.need)
+        each, pool = stock.capacity.how_many(work.cohort.need), stock.bucket.pool
         for lane in work.lanes:
             if count >= most:
                 break
             hosts, bound = _NO_HOSTS, UNBOUNDED
             if work.by_host:
-                hosts, masked = self._hosts_for(_branch(lane), first.bucket.pool)
-                if masked and not hosts and self.hosts[first.bucket.pool]:
+                hosts, masked = self._hosts_for(_branch(lane), pool)
+                if masked and not hosts and self.hosts[pool]:
                     first.held_back = first.held_back or rules.Obstacle("HostMask", masked.path)
                     continue
                 bound = each if masked and not hosts else bound  # one blade first, to see where they land
@@ -142,10 +148,10 @@ class Demand:
                 taken = self.room.take(lane, each, hosts, wanted)
                 self._counted[lane] += taken
                 count += taken
-                if not (taken or first.held_back):
+                if not (count or first.held_back):
                     first.held_back = next(self.room.obstacles(lane), None)
         if count:
-            first.priority = max(first.priority, work.priority)
+            stock.priority = max(stock.priority, work.priority)
         return count
 
     def _minds_hosts(self, branch: Branch) -> bool:

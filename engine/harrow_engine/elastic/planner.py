@@ -70,6 +70,7 @@ class Planner:
         self.troubles: dict[Bucket, Trouble] = {}
         self.launches: Counter[str] = Counter()  # by pool, since the server started
         self.launch_failures: Counter[str] = Counter()
+        self.launch_seconds: dict[Bucket, float] = {}  # how long the latest blade took from request to connection
         self.unreported: deque[tuple[Bucket, Trouble]] = deque()
         self.options: defaultdict[Bucket, BucketOptions] = defaultdict(BucketOptions)  # from the site's hook
         self.next_change = inf  # when the last plan goes stale even if nothing happens
@@ -188,6 +189,8 @@ class Planner:
         else:
             stock.kept[name] = None
             self._hosts[tasker.bucket.pool][blade.host.name] = self.farm.now()
+            if tasker.requested >= self.farm.listening_since:  # a restart forgets when older ones connected
+                self.launch_seconds[tasker.bucket] = max(0, blade.joined - tasker.requested)
             stock.capacity = blade.facts.capacity
             self._seen[tasker.bucket] = stock.spec, stock.capacity
             if (trouble := self.troubles.get(tasker.bucket)) and blade.joined > trouble.since:

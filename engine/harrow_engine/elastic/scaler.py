@@ -54,9 +54,9 @@ class Scaler:
             while True:
                 self._awake.clear()
                 await self._process_buckets()
-                began = time.perf_counter()
+                began = time.thread_time()
                 plans = self.planner.plan(driver.taskers())
-                pause = max(LEAST_PAUSE_SECONDS, (time.perf_counter() - began) * PAUSE_PER_SECOND_PLANNED)
+                pause = max(LEAST_PAUSE_SECONDS, (time.thread_time() - began) * PAUSE_PER_SECOND_PLANNED)
                 if self.farm.index.freed:  # a retired blade may have been the one that a task was waiting for
                     self.engine.wake()
                 await self._adjust(plans)

@@ -89,7 +89,7 @@ class Shrinking:
                 self._take(stock, name)
                 lacking, freed = lacking - 1, freed + 1
         # A bucket with no blade at all gets one from the fullest, or steady work there would starve it for good.
-        for empty in [stock for stock in wants if not (stock.kept or stock.new)][max(0, freed) :]:
-            donors = [it for it in floors if len(it.kept) > max(1, floors[it]) and it.priority <= empty.priority]
+        for empty in [stock for stock in wants if stock.starving > -inf][max(0, freed) :]:
+            donors = [it for it in floors if len(it.kept) > max(1, floors[it]) and it.priority <= empty.starving]
             if donors:
                 self._take(*self._least_useful([max(donors, key=lambda it: len(it.kept))])[0])

@@ -1,7 +1,7 @@
 """What one round of planning knows: the blades of each bucket, the room on them, and how many more there may be."""
 
 from collections import Counter, defaultdict, deque
-from collections.abc import Iterable
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from math import inf
 
@@ -60,6 +60,7 @@ class Stock:
     new_room: Spare = field(default_factory=Spare)  # what those have left
     unserved: int = 0  # blades that there is work for, and no leave to start; counted up to one past the allowance
     priority: float = -inf  # the best tier's, of the tasks that could start
+    starving: float = -inf  # the same, of those that have no blade anywhere
     held_back: Obstacle | None = None
 
     @property
@@ -71,14 +72,15 @@ class Stock:
 class Caps:
     """How many blades each pool and the farm may add. Those on their way out still count."""
 
-    def __init__(self, stocks: Iterable[Stock], present: Counter[str], most: int | None) -> None:
+    def __init__(self, stocks: Collection[Stock], present: Counter[str], most: int | None) -> None:
         self.farm = UNBOUNDED if most is None else most - present.total()
         self.pools: dict[str, int] = {}
         self._reserved: Counter[str] = Counter()  # of the farm's, for pools below their min
+        kept = Counter(stock.bucket.pool for stock in stocks for _ in stock.kept)
         for stock in stocks:
             pool = stock.bucket.pool
             self.pools[pool] = stock.spec.max - present[pool]
-            lacking = max(0, min(stock.least - len(stock.kept), self.pools[pool], self.farm))
+            lacking = max(0, min(stock.least - kept[pool], self.pools[pool], self.farm))
             self._reserved[pool] += lacking
             self.farm -= lacking
 

@@ -116,6 +116,8 @@ class Hooks:
                 except Invalid as error:
                     # Waiting for a hook that hangs takes a tenth of the time at most.
                     version.resting[hook] = began + 10 * (self.farm.now() - began)
+                    if version not in self._in_use():  # a reload ended it in the middle of the call
+                        return await self._call(hook, *arguments)
                     self._report(f"{hook} in {version.path}", str(error))
                 else:
                     if version is self._current:

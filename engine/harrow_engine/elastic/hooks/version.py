@@ -31,15 +31,15 @@ class Version:
 
     async def configure(self, settings: dict[str, Any], seconds: float) -> None:
         """Load it if need be, and let it see the settings."""
-        self._settings = settings
         async with self._turn:
-            await self._prepare(seconds)
+            await self._prepare(settings, seconds)
+            self._settings = settings
 
     async def call(self, hook: str, arguments: list[Any], seconds: float) -> Any:
         """Raises Invalid if it raises, hangs, dies or gives an answer that it may not give."""
         async with self._turn:
             if self._process is None:
-                await self._prepare(seconds)
+                await self._prepare(self._settings, seconds)
             value = await self._ask(hook, arguments, seconds)
         try:
             return None if value is None else ANSWERS[hook].validate_python(value)
@@ -52,7 +52,7 @@ class Version:
             with suppress(ProcessLookupError):
                 os.killpg(process.pid, signal.SIGKILL)
 
-    async def _prepare(self, seconds: float) -> None:
+    async def _prepare(self, settings: dict[str, Any], seconds: float) -> None:
         try:
             if self._process is None:
                 command = sys.executable, "-P", "-u", worker.__file__
@@ -61,14 +61,15 @@ class Version:
                 )
                 self.hooks = ANSWERS.keys() & await self._ask("", [self.path, self.source], seconds)
             if "on_config_loaded" in self.hooks:
-                await self._ask("on_config_loaded", [self._settings], seconds)
+                await self._ask("on_config_loaded", [settings], seconds)
         except (Invalid, OSError) as error:
             self.close()
             raise Invalid(str(error)) from None
 
     async def _ask(self, hook: str, arguments: list[Any], seconds: float) -> Any:
         process = self._process
-        assert process and process.stdin and process.stdout
+        if not (process and process.stdin and process.stdout):
+            raise Invalid("its process was ended")
         try:
             async with asyncio.timeout(seconds):
                 process.stdin.write(json.dumps([hook, arguments]).encode() + b"\n")
