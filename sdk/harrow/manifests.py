@@ -4,6 +4,7 @@ YAML would make `010` eight, `1:30` ninety and `no` false. Here a bare word stay
 field of a model converts it to that field's own type.
 """
 
+import json
 import re
 from collections.abc import Iterator
 from typing import Any
@@ -21,6 +22,13 @@ _BOOLEANS = {spelling(word): word == "true" for word in ("true", "false") for sp
 _FREE_FORM = ("template", "tolerations")  # fields that belong to Kubernetes, and have no model to convert them
 _TEXT_FIELDS = ("name", "value", "image", "command", "args", "labels", "annotations", "nodeSelector", "values", "env")
 _FILE_MODES = ("mode", "defaultMode")
+_ESCAPE = re.compile(rb"(?i)\\\\|(\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2})")
+_SLIPS = {
+    rb"^ *\t": "YAML is indented with spaces, not tabs",
+    rb"\xc2\xa0": "there is a no-break space near it; type the spaces again",
+    rb"^```": "remove the ``` lines",
+    rb"(^|\s)//": "a comment starts with #",
+}
 
 
 class _Bare(str):
@@ -36,19 +44,31 @@ def read_documents(content: bytes, source: str) -> list[Any]:
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark
         place = f"{source}:{mark.line + 1}:{mark.column + 1}" if mark else source
-        hint = " (YAML is indented with spaces, not tabs)" if mark and _has_tab(content, mark.line) else ""
+        hint = _hint(content, mark.line) if mark else ""
         raise Invalid(f"{place}: {' '.join(filter(None, [error.problem, error.context]))}{hint}") from None
     except yaml.reader.ReaderError as error:
         raise Invalid(f"{source}: byte {error.position}: {error.reason}; save the file as UTF-8") from None
 
 
-def _has_tab(content: bytes, line: int) -> bool:
-    return any(b"\t" in text for text in content.splitlines()[line : line + 1])
+def _hint(content: bytes, line: int) -> str:
+    nearby = b"\n".join(content.splitlines()[max(0, line - 1) : line + 1])
+    return next((f" ({hint})" for slip, hint in _SLIPS.items() if re.search(slip, nearby, re.MULTILINE)), "")
+
+
+def _as_yaml(content: bytes) -> bytes:
+    """JSON is YAML, but for its way of escaping a character such as an emoji: as two halves."""
+    if not _ESCAPE.search(content):
+        return content
+    try:
+        json.loads(content)
+    except (ValueError, RecursionError):
+        return content
+    return _ESCAPE.sub(lambda found: json.loads(b'"%s"' % found[1]).encode() if found[1] else found[0], content)
 
 
 class _Reader:
     def __init__(self, content: bytes, source: str) -> None:
-        self.events: Iterator[Any] = yaml.parse(content, yaml.CSafeLoader)
+        self.events: Iterator[Any] = yaml.parse(_as_yaml(content), yaml.CSafeLoader)
         self.source = source
         self.anchors: dict[str, tuple[Any, int, int]] = {}  # each value with its size and its height
         self.values = self.deepest = 0

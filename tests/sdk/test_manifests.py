@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from harrow.errors import Invalid
@@ -58,6 +60,11 @@ def test_a_pod_template_gets_the_types_that_kubernetes_wants():
     }
 
 
+def test_json_keeps_any_character():
+    document = {"title": "🎬 \\ud83c\\udfac é"}
+    assert read_documents(json.dumps(document, indent="\t").encode(), "f.json") == [document]
+
+
 def test_anchors_and_merges_work():
     text = "{kind: Job, spec: {steps: [&a {name: a, command: [x], slots: 2}, {<<: *a, name: b}]}}"
     assert [(step.name, step.slots) for step in load(text)[0].spec.steps] == [("a", 2), ("b", 2)]
@@ -73,13 +80,15 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}]\n" for 
         ("a:\n\tb: 1", "f.yaml:2:1: .*tabs"),
         ("service: !gpu", "f.yaml:1:10: .*in quotes"),
         ("command: [ls, *exr]", "in quotes"),
+        ("a:\u00a01\nb: 2", "no-break space"),
+        ("```yaml\na: 1\n```", "remove the ```"),
         ("[" * 100_000, "nesting"),
         (BOMB, "1,000,000 values"),
         (b"title: caf\xe9 noir", "UTF-8"),
         ("- 1", "a manifest is a mapping"),
         ("kind: job", "kind: 'job'; it must be one of Job"),
     ],
-    ids=range(9),
+    ids=range(11),
 )
 def test_a_bad_file_is_refused_with_its_place(text, message):
     with pytest.raises(Invalid, match=message):
