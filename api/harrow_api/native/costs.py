@@ -15,7 +15,7 @@ from harrow_api.access import USERS
 from harrow_api.native.overview import round_span
 from harrow_api.services import services_of
 from harrow_engine.engine import Engine
-from harrow_engine.graph.tasks import Tasks
+from harrow_engine.graph.tasks import DONE, Tasks
 from harrow_engine.state.job import Job
 from harrow_engine.store.tables import AttemptRow
 
@@ -35,9 +35,9 @@ class _Reading:
         return time.monotonic() < self._expires
 
     async def _read(self, engine: Engine, jid: int, tasks: Tasks, tids: range) -> list[replies.Cost]:
-        seconds = 0.0
-        try:
-            rows, seconds = await engine.read(_costs, jid, tids)
+        seconds, reached = 0.0, tasks.states.rfind(DONE, tids.start, tids.stop)
+        try:  # the points are spent on the part that has run
+            rows, seconds = await engine.read(_costs, jid, range(tids.start, max(reached, tids.start) + 1))
         finally:
             self._expires = time.monotonic() + seconds * REUSE_PER_SECOND_READ
         return [

@@ -20,6 +20,7 @@ from harrow_engine.state.job import Job
 router = APIRouter(prefix="/jobs/{job}", dependencies=[USERS], tags=["tasks"])
 
 MAX_SHOWN_STEPS = 100
+_SPANS: list[int] = [digit * 10**power for power in range(10) for digit in (1, 2, 5)]
 _LEAST_TELLING_FIRST = DETACHED, DONE, SKIPPED, BLOCKED, READY, ACTIVE, ERROR
 
 
@@ -62,7 +63,7 @@ def _step(job: Job, step: StepTasks) -> replies.Step:
 
 def round_span(tasks: int, cells: int) -> int:
     """How many tasks one cell must cover: 1, 2, 5, 10, 20 and so on."""
-    return next(span for power in range(10) for digit in (1, 2, 5) if (span := digit * 10**power) * cells >= tasks)
+    return next(span for span in _SPANS if span * cells >= tasks)
 
 
 def _grid(tasks: Tasks, shown: range, cells: int, labels: bool) -> list[replies.Section]:

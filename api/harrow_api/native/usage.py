@@ -40,7 +40,10 @@ class Usage:
         engine.observers.append(lambda changes: self._sample_soon())
 
     def _sample_soon(self) -> None:
-        self._due = self._due or asyncio.get_running_loop().call_later(SAMPLE_SECONDS, self._sample)
+        if self._due is None:
+            age = self._farm.now() - self._samples[-1][0] if self._samples else SAMPLE_SECONDS
+            delay = min(max(1, SAMPLE_SECONDS - age), SAMPLE_SECONDS)
+            self._due = asyncio.get_running_loop().call_later(delay, self._sample)
 
     def _sample(self) -> None:
         self._due, now, load = None, int(self._farm.now()), list(load_of(self._farm).values())

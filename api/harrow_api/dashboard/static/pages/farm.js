@@ -39,7 +39,7 @@ function plot(samples, title, series) {
   return chart({
     title,
     note: h("span.legend", series.map(([, label, tone]) => h("span", { class: tone }, h("i"), label))),
-    most: Math.max(2, ...samples.flatMap((it) => series.map(([name]) => it[name]))),
+    most: Math.max(10, ...samples.flatMap((it) => series.map(([name]) => it[name]))),
     format: number,
     labels: [moment(samples[0].time), moment(samples[samples.length >> 1].time), "now"],
     draw,

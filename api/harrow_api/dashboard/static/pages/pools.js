@@ -15,7 +15,7 @@ const BUCKET_COLUMNS = [
   ["Ready tasks", count("readyTasks"), "narrow number"],
   ...["starting", "busy", "idle"].map((state) => [sentence(state), count(state), "narrow number"]),
   ...["draining", "sick"].map((state) => [sentence(state), count(state), "narrow number minor"]),
-  ["Why no more start", (bucket) => sentence(bucket.reason), "wrap"],
+  ["Why no more start", (bucket) => muted(sentence(bucket.reason)), "wrap minor"],
 ];
 
 const bladeFields = (blades) => [

@@ -5,7 +5,7 @@ import { h } from "../lib/dom.js";
 /** The first round number at or above `value` that halves to a round number, in multiples of `unit`. */
 function ceiling(value, unit) {
   const power = 10 ** Math.floor(Math.log10(value / unit || 1));
-  return unit * power * [1, 2, 4, 6, 8, 10].find((digit) => digit * power * unit >= value);
+  return unit * power * [1, 1.2, 1.6, 2, 3, 4, 6, 8, 10].find((digit) => digit * power * unit >= value);
 }
 
 /** `draw` gets a function from a value to its height in percent. `units` are those in which `format` counts. */

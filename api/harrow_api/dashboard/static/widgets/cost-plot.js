@@ -41,7 +41,7 @@ function view(points, overview, params) {
       ? h(
           "div.charts",
           plot(points, "Time", "mostSeconds", duration, [1, 60, 3600], `mean ${duration(mean)}, `),
-          plot(points, "Peak memory", "peakMemory", bytes, [2, 2 ** 10, 2 ** 20, 2 ** 30], ""),
+          points.some((it) => it.peakMemory) && plot(points, "Peak memory", "peakMemory", bytes, [2, 2 ** 10, 2 ** 20, 2 ** 30], ""),
         )
       : empty("Nothing has finished yet", "each task appears here when it succeeds."),
   );

@@ -27,8 +27,8 @@ function onkeydown(event) {
 
 function section({ name, first, last, span, cells }, labels, params, labelled) {
   const [low, high] = chosenTasks(params);
-  const hrefOf = span > 1 ? linkWith({ first: null, last: null }) : taskLink(null);
-  const stem = hrefOf + (hrefOf.includes("?") ? "&" : "?");
+  const page = span > 1 ? linkWith({ first: null, last: null }) : taskLink(null);
+  const stem = page + (page.includes("?") ? "&" : "?");
   const width = labels.reduce((most, label) => Math.max(most, label.length), 3);
   function cell(digit, place) {
     const tid = first + place * span;
@@ -51,12 +51,8 @@ function section({ name, first, last, span, cells }, labels, params, labelled) {
     event.preventDefault();
     location.hash = linkWith({ through: tid });
   }
-  return h(
-    "div.section",
-    { key: first },
-    h("h3", name, " ", span > 1 && muted(`${number(span)} tasks in each cell`)),
-    h("div.cells", { class: labelled && "labelled", style: { "--digits": width }, onkeydown, onclick }, [...cells].map(cell)),
-  );
+  const props = { key: first, class: labelled && "labelled", style: { "--digits": width }, onkeydown, onclick };
+  return [h("h3", name), h("div.cells", props, [...cells].map(cell))];
 }
 
 export function gridCard({ job, grid, spooled }, labels, params) {
@@ -68,5 +64,7 @@ export function gridCard({ job, grid, spooled }, labels, params) {
     ["done", "active", "ready", "blocked", "error"].map(count),
   );
   const sections = grid.map((it, place) => section(it, labels[place] ?? [], params, labelled));
-  return card(spooled ? "Tasks" : "Frames", legend, h("div.body", sections));
+  const span = Math.max(...grid.map((it) => it.span));
+  const title = [spooled ? "Tasks" : "Frames", " ", span > 1 && muted(`${number(span)} tasks in a cell`)];
+  return card(title, legend, h("div.body.sections", sections));
 }

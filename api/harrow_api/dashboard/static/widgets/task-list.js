@@ -8,7 +8,7 @@ import { taskLink } from "./frame-grid.js";
 import { badge, chooser, empty, muted, pager, table } from "./parts.js";
 
 export const timeTaken = (attempt) => duration((attempt.ended ?? now()) - attempt.started);
-export const memoryTaken = (attempt) => attempt.peakMemory !== null && bytes(attempt.peakMemory);
+export const memoryTaken = (attempt) => (attempt.peakMemory ? bytes(attempt.peakMemory) : muted("–"));
 
 const COLUMNS = [
   ["Tid", (task) => muted(task.tid), "narrow number"],

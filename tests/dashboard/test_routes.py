@@ -1,0 +1,133 @@
+"""The routes behind the dashboard."""
+
+import json
+from itertools import pairwise
+
+import pytest
+
+from harrow_api.native.farm import Pace
+from tests.support import wait_until
+from tests.support.processes import job
+
+
+def test_the_board_filters_sorts_counts_and_pages(farm):
+    for name, priority, branch in ("b-one", 2, "/show/a"), ("b-two", 9, "/show"), ("b-three", 5, "/showreel"):
+        farm.submit(job("true", name=name, owner="boarder", priority=priority, branch=branch, paused=True))
+    farm.wait(farm.submit(job("false", name="b-four", owner="boarder")))
+
+    def board(**query):
+        return farm.api.get("/board", params={"owner": "boarder", **query}).raise_for_status().json()
+
+    def names(**query):
+        return [row["name"] for row in board(**query)["items"]]
+
+    page = board(phase="Paused", sort="priority", descending=True, limit=2)
+    assert [row["name"] for row in page["items"]] == ["b-two", "b-three"]
+    assert (page["next"], page["total"], page["phases"]) == (2, 3, {"Paused": 3, "Failed": 1})
+    assert page["items"][0]["waiting"] == "the job is paused"
+    assert names(branch="show/") == ["b-one", "b-two"]
+    assert names(errors=True) == ["b-four"]
+    assert names(search=" BOARDER  thr") == ["b-three"]
+
+
+def test_a_bulk_action_goes_on_past_a_refusal_and_says_which(farm):
+    mine, theirs = (farm.submit(job("true", owner=owner, paused=True)) for owner in ("bulky", "other"))
+    user = farm.client(farm.new_token("bulky"))
+    outcomes = user.post("/bulk", json={"jobs": [theirs, "absent", mine], "action": "resume"}).json()["items"]
+    assert [it["error"].partition(";")[0] for it in outcomes] == [
+        f"job {theirs} is other's",
+        "there is no job absent",
+        "",
+    ]
+    assert (farm.wait(mine)["phase"], farm.status(theirs)["phase"]) == ("Succeeded", "Paused")
+    assert "spec" in user.post("/bulk", json={"jobs": [mine], "action": "edit"}).json()["detail"]
+
+
+def test_saved_filters_are_private_and_checked(farm):
+    one, other = (farm.client(farm.new_token(name)) for name in ("one", "other"))
+    one.put("/filters/夜勤", json={"tier": "rush"}).raise_for_status()
+    assert one.get("/filters").json()["items"] == [{"name": "夜勤", "query": {"tier": "rush"}}]
+    assert other.get("/filters").json()["items"] == []
+    assert other.delete("/filters/夜勤").status_code == 404
+    assert one.put("/filters/bad", json={"sort": "colour"}).status_code == 422
+    assert one.put("/filters/big", json={"search": "x" * 10_000}).status_code == 413
+
+
+def test_a_cell_shows_the_state_that_matters_most(farm):
+    jid = farm.submit(job("true", frames="1001-1010", paused=True))
+    farm.api.post(f"/jobs/{jid}/skip", json={"tids": [1, 2, 3]})
+    farm.api.post(f"/jobs/{jid}/kill", json={"tids": [10]})
+
+    def grid(**query):
+        return farm.api.get(f"/jobs/{jid}/overview", params=query).json()["grid"]
+
+    assert grid()[0]["cells"] == "5551111113"
+    [section] = grid(cells=5, labels=True)
+    assert (section["cells"], section["labels"]) == ("51113", ["1001", "1003", "1005", "1007", "1009"])
+    assert grid(first=9, last=99)[0]["cells"] == "13"
+    assert grid(first=11) == []
+
+
+@pytest.mark.parametrize("kind", ["sqlite", "postgresql"])
+def test_errors_and_costs_on_both_databases(kind, request):
+    farm = request.getfixturevalue("farm")
+    if kind == "postgresql":
+        database = request.getfixturevalue("postgres").new_database()
+        farm = request.getfixturevalue("start_farm")("--database", database)
+        farm.blade(slots=4)
+    script = """case $FRAME in
+        1|2|3) echo "Error: no smoke.$FRAME.vdb"; echo bye; exit 1;;
+        4) echo "out of licences"; exit 1;;
+        77) sleep 0.5;;
+    esac"""
+    jid = farm.submit(job("sh", "-c", script, frames="1-300"))
+    farm.wait(jid)
+    causes = farm.api.get(f"/jobs/{jid}/errors").json()["causes"]
+    assert [(it["reason"], it["line"], it["tids"], it["hosts"]) for it in causes] == [
+        ("exit code 1", "Error: no smoke.1.vdb", [1, 2, 3], {"blade1": 3}),
+        ("exit code 1", "out of licences", [4], {"blade1": 1}),
+    ]
+    points = {it["first"]: it for it in farm.api.get(f"/jobs/{jid}/costs").json()["items"]}
+    assert list(points) == list(range(5, 300, 2))
+    assert points[77]["mostSeconds"] >= 0.5 and points[77]["mostSeconds"] > points[77]["seconds"]
+    assert farm.api.get(f"/jobs/{jid}/costs?step=absent").status_code == 404
+
+
+def test_watchers_share_a_fixed_rate_of_refreshes():
+    pace = Pace()
+    waits = [pace.next_turn() for _ in range(200)]
+    assert (waits[0], waits[-1]) == (Pace.LEAST_SECONDS, Pace.MOST_SECONDS)
+    assert all(later - sooner > Pace.SECONDS_APART / 2 for sooner, later in pairwise(waits[:20]))
+
+
+def test_use_launch_trouble_and_json_logs_tell_of_a_pool_that_cannot_start(start_farm):
+    queue = {"submit": ["sh", "-c", "echo no such partition >&2; exit 1"], "status": ["true"], "cancel": ["true"]}
+    settings = {"elastic": {"baseQueue": queue}, "pools": {"gpu": {"blades": {}}}, "server": {"logFormat": "json"}}
+    farm = start_farm(settings=settings)
+    farm.submit(job("true", frames="1-7", pool="gpu"))
+    [trouble] = wait_until(lambda: farm.api.get("/launch-troubles").json()["items"])
+    assert trouble["pool"] == "gpu" and "no such partition" in trouble["message"]
+    assert "pool gpu" in farm.api.get("/summary").json()["troubles"][0]
+    metrics = farm.api.get(f"{farm.url}/metrics").text
+    assert 'harrow_launch_failures_total{pool="gpu"} 1.0' in metrics
+    assert 'harrow_pool_launch_failing{pool="gpu"} 1.0' in metrics
+
+    def past():
+        return [it["readyTasks"] for it in farm.api.get("/usage?seconds=60&points=2000").json()["items"][:-1]]
+
+    wait_until(lambda: 7 in past(), "a sample")
+    farm.api.delete("/jobs/1")
+    farm.kill_server()
+    farm.start()
+    assert set(past()) == {0, 7}
+    lines = [json.loads(line) for line in farm.output("server").splitlines()]
+    assert all({"time", "level", "logger", "message"} <= line.keys() for line in lines)
+    assert any("no such partition" in line["message"] for line in lines)
+
+
+def test_only_the_dashboards_own_files_are_served(farm):
+    anyone = farm.client(None, root="")
+    page = anyone.get("/")
+    assert "default-src 'none'" in page.headers["content-security-policy"]
+    assert anyone.get("/", headers={"If-None-Match": page.headers["etag"]}).status_code == 304
+    assert anyone.get("/dashboard/..%2Ffiles.py").status_code == 404
