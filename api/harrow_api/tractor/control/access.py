@@ -2,7 +2,7 @@
 
 import asyncio
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, cast
 
 from fastapi import Depends
 from starlette.requests import HTTPConnection, Request
@@ -15,7 +15,7 @@ from harrow_api.tractor import wire
 from harrow_api.tractor.attributes import attribute
 from harrow_api.tractor.control import passwords, sessions, trust
 from harrow_api.tractor.control.crews import role_of
-from harrow_engine.identity import Principal
+from harrow_engine.identity import Principal, Role
 from harrow_engine.settings.tractor import TractorSettings
 from harrow_engine.state.job import Job
 
@@ -61,7 +61,7 @@ async def _logged_in(services: Services, tsid: str) -> Principal:
         if session["proof"] == "none" and not settings.password_file:
             return submitter(settings, Principal(user, "user", NETWORK), user)
         if session["proof"] == "token" and basis in tokens and tokens.describe(basis)["created"] <= session["began"]:
-            return Principal(user, tokens.describe(basis)["role"], LOGIN)
+            return Principal(user, cast(Role, tokens.describe(basis)["role"]), LOGIN)
         if session["proof"] == "password" and settings.password_file:
             stored = await asyncio.to_thread(passwords.stored_hash, Path(settings.password_file), user)
             if sessions.digest(stored) == basis:
@@ -94,7 +94,8 @@ def may_change(services: Services, who: Principal, job: Job) -> Principal:
         who = submitter(settings, who, who.name)
         role = role_of(settings.crews, who.name)
         # Without passwords anyone can give the owner's name, so believing the crews gives nothing away.
-        who = who._replace(role="wrangler" if role != "user" and not settings.password_file else "user")
+        if role != "user" and not settings.password_file:
+            who = who._replace(role="wrangler")
     services.desk.check_may_change(job, who)
     return who
 

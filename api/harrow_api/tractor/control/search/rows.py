@@ -16,7 +16,7 @@ from sqlmodel import col
 from harrow_engine.engine import Engine
 from harrow_engine.farm import transitions
 from harrow_engine.farm.farm import Farm
-from harrow_engine.graph.tasks import ACTIVE, DONE, ERROR, READY, STATES, State
+from harrow_engine.graph.tasks import ACTIVE, DETACHED, DONE, ERROR, READY, STATES, State
 from harrow_engine.state.blade import Blade
 from harrow_engine.state.job import Attempt, Command, Job
 from harrow_engine.store import loading, queries
@@ -91,6 +91,9 @@ class Page:
 
     @cached_property
     def stored(self) -> tuple[dict[int, Any], dict[int, list[Any]]]:
+        attempts, states = self.graph.attempts, self.states
+        if not any(attempts[tid] or READY < states[tid] < DETACHED for tid in self.tids):
+            return {}, {}
         return queries.tasks_and_attempts(self.batch.connection, self.job.jid, self.tids)
 
 
@@ -161,7 +164,7 @@ class Row:
 
     @cached_property
     def invocation(self) -> Invocation:
-        tried = self.invocations if self.command else []
+        tried = self.invocations if self.tid is not None and self.page.graph.attempts[self.tid] else []
         return next((it for it in tried if it.current and it.attempt.cid == self.command.cid), None)  # type: ignore[return-value]
 
     @cached_property

@@ -37,6 +37,7 @@ PAGE_ROWS = 2000
 BATCH_TASKS = 20_000
 
 T = TypeVar("T")
+Key = tuple[Any, ...]  # what a row is sorted by
 Source = Callable[[Batch], Iterable[Row]]
 
 _turns: WeakKeyDictionary[Engine, asyncio.Lock] = WeakKeyDictionary()
@@ -75,7 +76,7 @@ async def run(engine: Engine, search: Search[T]) -> list[T]:
 
 class _Scan(Generic[T]):
     def __init__(self, engine: Engine, search: Search[T]) -> None:
-        self.engine, self.search, self.found = engine, search, list[tuple[list[Any], T]]()
+        self.engine, self.search, self.found = engine, search, list[tuple[Key, T]]()
         self._deadline = time.monotonic() + MAX_SECONDS
         clause, now = search.clause, time.time()
         self._sieve = Sieve(clause, now, self._deadline)
@@ -170,7 +171,7 @@ class _Scan(Generic[T]):
         turn_ends = time.monotonic() + TURN_SECONDS
         batch.connection, order, limit = connection, self.search.order, self.search.limit
         for page in pages:
-            kept = [([sort.field.get(row) for sort in order], row) for row in self._sieve.keep(page)]
+            kept = [(tuple(sort.field.get(row) for sort in order), row) for row in self._sieve.keep(page)]
             if limit:
                 kept = _sorted(kept, order)[:limit]
             self.found += [(key, self.search.show(row)) for key, row in kept]
@@ -192,7 +193,7 @@ class _Scan(Generic[T]):
         self.found = _sorted(self.found, self.search.order)[: self.search.limit or None]
 
 
-def _sorted(keyed: list[tuple[list[Any], T]], order: Sequence[Sort]) -> list[tuple[list[Any], T]]:
+def _sorted(keyed: list[tuple[Key, T]], order: Sequence[Sort]) -> list[tuple[Key, T]]:
     """As in PostgreSQL, null is above everything."""
     for index, sort in reversed(list(enumerate(order))):
         unset = [it for it in keyed if it[0][index] is None]
@@ -202,7 +203,7 @@ def _sorted(keyed: list[tuple[list[Any], T]], order: Sequence[Sort]) -> list[tup
     return keyed
 
 
-def _sort_key(index: int, is_list: bool, keyed: tuple[list[Any], Any]) -> Any:
+def _sort_key(index: int, is_list: bool, keyed: tuple[Key, Any]) -> Any:
     return list(keyed[0][index]) if is_list else keyed[0][index]
 
 
