@@ -3,6 +3,7 @@
 Output is written at its offset within the attempt, so what a blade sends twice is stored once.
 """
 
+import errno
 import glob
 import json
 import logging
@@ -10,15 +11,20 @@ import mmap
 import os
 import re
 import time
+from collections import deque
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from harrow.errors import Unavailable
 from harrow_engine.state.job import Attempt
 
 log = logging.getLogger(__name__)
 
+CLOCK_SKEW_SECONDS = 60  # between this server and the one that it took over from
+
+_VOLUME_TROUBLE = errno.ENOSPC, errno.EDQUOT, errno.EROFS, errno.ESTALE  # as opposed to trouble with one file
 _CODE = re.compile("%([ujt])")
 
 
@@ -28,7 +34,7 @@ class Writing:
 
     path: str
     header: bytes
-    pieces: list[tuple[int | None, bytes]] = field(default_factory=list)  # with offsets; None is the end
+    pieces: deque[tuple[int | None, bytes]] = field(default_factory=deque)  # with offsets; None is the end
     last: bool = False
 
 
@@ -39,9 +45,11 @@ def fill_template(template: str, owner: object, jid: object, tid: object) -> str
 class Logs:
     def __init__(self, data: Path, template: str) -> None:
         self._folder, self._template = str(data), template
-        self._opened = time.time()
+        self._opened = time.time() + CLOCK_SKEW_SECONDS
         self.pending: dict[Attempt, Writing] = {}
         self._starts: dict[Attempt, int] = {}  # where each attempt's output begins; the writer's thread owns this
+        self._incomplete: set[Attempt] = set()
+        self.losses: deque[tuple[Attempt, str]] = deque()  # for the engine to put on each job's record
 
     def path(self, owner: str, jid: int, tid: int) -> str:
         return os.path.join(self._folder, fill_template(self._template, owner, jid, tid))
@@ -88,14 +96,26 @@ class Logs:
         self.pending[attempt].last = True
 
     def write(self, writings: dict[Attempt, Writing]) -> None:
-        """For the writer's thread. A log that cannot be written holds up no render."""
-        for attempt, writing in writings.items():
+        """For the writer's thread. What is written leaves `writings`, so that the rest can be tried again.
+
+        A full volume raises Unavailable, and blades keep their output until there is room. Trouble with one file
+        holds up nothing, and is noted in `losses`.
+        """
+        for attempt, writing in list(writings.items()):
             try:
                 self._write(attempt, writing)
             except OSError as error:
-                log.error("cannot write %s: %s", writing.path, error)
+                if error.errno in _VOLUME_TROUBLE:
+                    raise Unavailable(f"the volume of the logs: {error.strerror}") from None
+                if attempt not in self._incomplete:
+                    self._incomplete.add(attempt)
+                    log.error("cannot write %s: %s", writing.path, error)
+                    which = f"attempt {attempt.number} of task {attempt.tid}"
+                    self.losses.append((attempt, f"the log of {which} is incomplete: {error.strerror}"))
+            del writings[attempt]
             if writing.last:
                 self._starts.pop(attempt, None)
+                self._incomplete.discard(attempt)
 
     def _write(self, attempt: Attempt, writing: Writing) -> None:
         if attempt not in self._starts and not os.path.isdir(folder := os.path.dirname(writing.path)):
@@ -104,8 +124,13 @@ class Logs:
         try:
             if attempt not in self._starts:
                 self._starts[attempt] = self._begin(file, writing.header, resumed=attempt.started < self._opened)
-            for offset, data in writing.pieces:
-                os.pwrite(file, data, os.fstat(file).st_size if offset is None else self._starts[attempt] + offset)
+            while writing.pieces:
+                offset, data = writing.pieces[0]
+                if offset is None:
+                    _append(file, data)
+                else:
+                    _write_at(file, data, self._starts[attempt] + offset)
+                writing.pieces.popleft()
         finally:
             os.close(file)
 
@@ -117,7 +142,25 @@ class Logs:
                 unique = header[header.index(b" /J") :]
                 if (found := content.rfind(unique)) >= 0:
                     return found + len(unique)
-        return size + os.pwrite(file, (b"\n" if size else b"") + header, size)
+        return _append(file, (b"\n" if size else b"") + header)
+
+
+def _write_at(file: int, data: bytes, offset: int) -> None:
+    """A disk that fills up takes a part without complaint, and refuses only the next write."""
+    written = 0
+    while written < len(data):
+        written += os.pwrite(file, data[written:], offset + written)
+
+
+def _append(file: int, data: bytes) -> int:
+    """Wholly or not at all. Returns the new size."""
+    size = os.fstat(file).st_size
+    try:
+        _write_at(file, data, size)
+    except OSError:
+        os.ftruncate(file, size)
+        raise
+    return size + len(data)
 
 
 def _local(seconds: float) -> str:

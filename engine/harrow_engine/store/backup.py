@@ -22,7 +22,7 @@ from harrow.errors import Conflict, Invalid
 from harrow.resources.job import check_owner
 from harrow_engine.logs import Logs
 from harrow_engine.state.job import UNKNOWN_OWNER
-from harrow_engine.store.database import begin_now, migrate
+from harrow_engine.store.database import migrate, snapshot
 from harrow_engine.store.loading import RESTORED
 
 MAGIC = "harrow backup"
@@ -44,10 +44,7 @@ def write_backup(store: sqlalchemy.Engine, logs: Logs | None, target: IO[bytes])
 
 
 def _records(store: sqlalchemy.Engine, logs: Logs | None) -> Iterator[tuple[Any, ...]]:
-    with store.connect() as connection:
-        if connection.dialect.name == "postgresql":
-            connection.execution_options(isolation_level="REPEATABLE READ")
-        begin_now(connection)
+    with snapshot(store) as connection:
         if not (schema := MigrationContext.configure(connection).get_current_revision()):
             raise Invalid("there is no farm in that store")
         yield MAGIC, schema

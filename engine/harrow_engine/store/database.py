@@ -82,6 +82,16 @@ def migrate(connection: Connection, revision: str = "head") -> None:
         raise Conflict(f"the store was written by a newer Harrow than this one: {error}") from None
 
 
+@contextmanager
+def snapshot(engine: sqlalchemy.Engine) -> Iterator[Connection]:
+    """A connection whose reads all see the same moment. On SQLite it holds up checkpoints, so keep it short."""
+    with engine.connect() as connection:
+        if connection.dialect.name == "postgresql":
+            connection.execution_options(isolation_level="REPEATABLE READ")
+        begin_now(connection)
+        yield connection
+
+
 def begin_now(connection: Connection) -> None:
     """SQLite's driver opens a transaction only for a change of rows, not for a read or a change of schema."""
     if connection.dialect.name == "sqlite":
