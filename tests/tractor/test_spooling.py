@@ -1,11 +1,13 @@
 """Spooling to a real server over raw sockets, with the bytes that Tractor's clients send."""
 
 import json
+import os
 import socket
+import subprocess
 
 import pytest
 
-from tests.support.processes import Farm
+from tests.support.processes import HARROW, Farm
 from tests.tractor import client
 
 SCRIPT = "Job -title {a job} -subtasks {\n  Task {a} -cmds {\n    RemoteCmd {{true}}\n  }\n}"
@@ -260,3 +262,17 @@ def test_the_native_door_takes_a_script_from_a_user_with_a_token(farm):
     assert farm.client(None).post("/scripts", content=SCRIPT).status_code == 401
     as_another = client.call(farm.port, "spool?jobOwner=bob", SCRIPT, headers={"Authorization": f"Bearer {token}"})
     assert as_another.status == 403
+
+
+def test_harrow_submit_shows_a_scripts_notes_and_its_faults(farm, tmp_path):
+    def dry_run(script):
+        (tmp_path / "shot.alf").write_text(script)
+        env = os.environ | {"HARROW_URL": farm.url, "HARROW_TOKEN": farm.token}
+        command = [HARROW, "submit", "--dry-run", "shot.alf"]
+        done = subprocess.run(command, cwd=tmp_path, env=env, capture_output=True, text=True)
+        return done.returncode, done.stdout + done.stderr
+
+    code, printed = dry_run("Job -editpolicy x -subtasks {Task a}")
+    assert (code, "Job -editpolicy is stored, and has no effect" in printed) == (0, True)
+    code, printed = dry_run("Job -subtasks {")
+    assert (code, "shot.alf: line 1, column 15: this { is never closed" in printed) == (1, True)

@@ -4,9 +4,11 @@ from typing import Any, NamedTuple
 
 from harrow.errors import Invalid
 from harrow_api.tractor.script import tcl
-from harrow_api.tractor.script.statements import MAX_COMMANDS, TOO_MANY, Notes, Statement
+from harrow_api.tractor.script.statements import MAX_COMMANDS, TOO_MANY, Notes, Options, Statement
 from harrow_api.tractor.script.values import TRUTHS, Values, present
 from harrow_engine.graph.nodes import Command, NodeOptions
+
+_LABELS = ("-id", "-msg", "-metadata")
 
 
 class Defaults(NamedTuple):
@@ -33,6 +35,7 @@ class Commands:
         self._halve_backslashes = halve_backslashes
         self._notes = notes
         self._known: dict[tuple[Any, ...], int] = {}
+        self._unlabelled: dict[tuple[Any, ...], NodeOptions] = {}
 
     def compile(self, statement: Statement, body: str, defaults: Defaults) -> Command:
         operator, _, words, options = statement
@@ -50,8 +53,7 @@ class Commands:
         index = self._known.get(key)
         if index is None:
             index = self._known[key] = len(self.options)
-            values = Values(operator, options, self._halve_backslashes)
-            self.options.append(self._read_options(values, body, argv[0], defaults))
+            self.options.append(self._labelled(operator, body, argv[0], defaults, options))
         self.last_cid += 1
         if self.last_cid > MAX_COMMANDS:
             raise Invalid(TOO_MANY)
@@ -64,9 +66,23 @@ class Commands:
         self.options.append(options.model_copy(update={"marks": [*options.marks, mark]}))
         return cid, argv, len(self.options) - 1
 
+    def _labelled(self, operator: str, body: str, program: str, defaults: Defaults, options: Options) -> NodeOptions:
+        """Labels often differ for every command, so the other options are read only once without them."""
+        rest = {option: value for option, value in options.items() if option not in _LABELS}
+        key = (operator, body, program, defaults, *rest.items())
+        if (shared := self._unlabelled.get(key)) is None:
+            values = Values(operator, rest, self._halve_backslashes)
+            shared = self._unlabelled[key] = self._read_options(values, body, program, defaults)
+        if len(rest) == len(options):
+            return shared
+        values = Values(operator, options, self._halve_backslashes)
+        name = values.word("-id").strip('"')
+        labels = present(id=name, msg=values.text("-msg"), metadata=values.text("-metadata"))
+        changes = present(attributes=shared.attributes | labels, marks=name and [*shared.marks, name])
+        return shared.model_copy(update=changes)
+
     def _read_options(self, values: Values, body: str, program: str, defaults: Defaults) -> NodeOptions:
-        name, follows = values.word("-id").strip('"'), values.word("-refersto").strip('"')
-        if follows:
+        if follows := values.word("-refersto").strip('"'):
             self.followed.add(follows)
         service, least, most = defaults.under(values)
         tags, expand, resume_while = values.names("-tags"), values.word("-expand"), values.words("-resumewhile")
@@ -82,7 +98,7 @@ class Commands:
             max_slots=most > max(least, 1) and most,
             optional_limits=list(dict.fromkeys([*tags, _program_name(program)])),
             # Whichever command runs first picks the blade for a task that only lends its id.
-            marks=list(dict.fromkeys(filter(None, (name, follows)))),
+            marks=follows and [follows],
             follows=follows,
             retry_codes=values.integers("-retryrc") + values.integers("-retryc"),  # as the manual spells it once
             min_run_seconds=max(0, values.number("-minrunsecs")),
@@ -91,13 +107,10 @@ class Commands:
             resume_on_same_blade=values.flag("-resumepin"),
             when=self._when(values.word("-when"), body),
             attributes=present(
-                id=name,
                 refersto=follows,
                 local=local,
                 tags=tags,
                 envkey=values.environment_keys(),
-                msg=values.text("-msg"),
-                metadata=values.text("-metadata"),
                 expand=TRUTHS.get(expand.lower(), True) and ("1" if expand.lower() in TRUTHS else expand),
                 resumewhile=resume_while,
             ),

@@ -58,7 +58,7 @@ class Site:
             "Branch": {branch_name(path): {"path": path} | spec for path, spec in branches.items()},
             "Pool": self.read("blade.config", blade_config.pools),
         }
-        self.notices.append("spoolers are refused until settings.tractor.trustedNetworks lists their networks")
+        self.notices.append("spoolers are refused until tractor.trustedNetworks lists their networks")
         return settings, [
             parse_resource({"kind": kind, "metadata": {"name": name}, "spec": spec})
             for kind, named in specs.items()
