@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from itertools import pairwise
 
 from harrow_engine.farm.farm import HARROW, Farm
-from harrow_engine.graph.tasks import ACTIVE, BLOCKED, DONE, ERROR, READY, State
+from harrow_engine.graph.tasks import ACTIVE, BLOCKED, DONE, ERROR, READY, State, stretches_by
 from harrow_engine.state.job import Job
 
 
@@ -77,8 +77,18 @@ def resume(farm: Farm, job: Job) -> None:
 
 def alike(job: Job, stretch: range) -> list[range]:
     """Cut a stretch of one step, or of nodes, into pieces whose tasks have one requirement."""
-    if len(stretch) == 1 or stretch.start >= job.tasks.first_node:
-        return [range(tid, tid + 1) for tid in stretch]
+    if len(stretch) == 1:
+        return [stretch]
+    if stretch.start < job.tasks.first_node:
+        return _apart_from_histories(job, stretch)
+    pieces: list[range] = []
+    for options, run in stretches_by(stretch, job.tasks.first_options(stretch)):
+        separate = options is None or job.memo.marks or job.memo.edits
+        pieces += [range(tid, tid + 1) for tid in run] if separate else _apart_from_histories(job, run)
+    return pieces
+
+
+def _apart_from_histories(job: Job, stretch: range) -> list[range]:
     pieces: list[range] = []
     start = stretch.start
     few = stretch if len(stretch) < len(job.histories) else sorted(job.histories)

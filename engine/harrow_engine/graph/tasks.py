@@ -9,6 +9,7 @@ from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from enum import IntEnum
+from itertools import groupby
 
 from harrow.frames import describe_frames
 from harrow.resources.job import Step
@@ -35,6 +36,13 @@ BLOCKED, READY, ACTIVE, ERROR, DONE, SKIPPED, DETACHED = STATES = tuple(State)
 _WORDS = [state.name.lower() for state in State]
 _RUNS = [re.compile(re.escape(bytes([state])) + b"+") for state in State]
 _UNMET = re.compile(b"[\x00-\x03]")
+
+
+def stretches_by(tids: range, keys: Iterable[object]) -> Iterator[tuple[object, range]]:
+    """Cut `tids` wherever the key, of which there is one for each, changes."""
+    start = tids.start
+    for key, equal in groupby(keys):
+        yield key, range(start, start := start + len(list(equal)))
 
 
 class Tasks:
@@ -91,6 +99,11 @@ class Tasks:
         """The list that a node's commands index."""
         return self._fragment_options[bisect_right(self._fragment_starts, tid or self.first_node) - 1]
 
+    def first_options(self, tids: range) -> Iterator[int | None]:
+        """For each node, what tells the options of its first command from others', or None if it has no command."""
+        for tid, node in zip(tids, self.nodes[tids.start - self.first_node : tids.stop - self.first_node], strict=True):
+            yield id(self.options(tid)[node[3][0][2]]) if node[3] else None
+
     def title(self, tid: int) -> str:
         if (step := self.step(tid)) is None:
             return self.node(tid)[0]
@@ -110,7 +123,7 @@ class Tasks:
             yield from range(*run.span())
 
     def set(self, tid: int, state: State, count: int = 1) -> None:
-        """Change a task, or `count` neighbours that share a step and a state."""
+        """Change a task, or `count` neighbours of one state: of one step, or nodes that stay unmet."""
         old = self.states[tid]
         if count == 1:
             self.states[tid] = state
@@ -178,6 +191,10 @@ class Tasks:
             yield from self._each_unblocked(tid for tid in step.scouts if tid in tids)
         elif step and not pending:
             yield from self.runs(BLOCKED, tids)
+        elif not step and len(tids) > 1:
+            for run in self.runs(BLOCKED, tids):
+                unmet = self._node_unmet[run.start - self.first_node : run.stop - self.first_node]
+                yield from (piece for waiting, piece in stretches_by(run, map(bool, unmet)) if not waiting)
         elif not step or not any(
             window is None or (upstream.unmet == len(upstream.tids) and upstream.covers(step))
             for upstream, window in pending
