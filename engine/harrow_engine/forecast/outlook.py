@@ -18,7 +18,7 @@ from harrow_engine.forecast.durations import Durations
 from harrow_engine.forecast.simulation import MOST_ATTEMPTS, Live, Simulation
 from harrow_engine.settings import Settings
 from harrow_engine.state.job import Command, Job
-from harrow_engine.store.database import begin_now, connect, store_errors
+from harrow_engine.store.database import connect, snapshot, store_errors
 from harrow_engine.store.loading import load_farm
 from harrow_engine.store.tables import AttemptRow, JobRow
 
@@ -43,10 +43,7 @@ class Outlook:
 def compute(settings: Settings, live: Live, changes: list[dict[str, Any]]) -> list[Outlook]:
     os.nice(10)
     store = connect(settings.storage.folder(), settings.storage.database)
-    with store_errors(), store.connect() as connection:
-        if connection.dialect.name == "postgresql":
-            connection.execution_options(isolation_level="REPEATABLE READ")
-        begin_now(connection)
+    with store_errors(), snapshot(store) as connection:
         return look_ahead(connection, settings, time.time(), live, changes)
 
 
