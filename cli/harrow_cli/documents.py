@@ -95,7 +95,7 @@ def job_for_command(command: Sequence[str], frames: str | None, chunk: int | Non
         job = Job.parse(new_job(Path(command[0]).name, {"steps": [step], "workingDir": os.getcwd()}))
     except Invalid as error:
         message = re.sub(r"\$\((FRAME\w*)\)", lambda it: f"{{{it[1].lower()}}}", str(error))
-        message = re.sub(r"spec\.steps\[0\]\.(?:command: )?", lambda it: "" if it[0].endswith(" ") else "--", message)
+        message = re.sub(r"spec\.steps\[0\]\.(?=frames|chunk)", "--", message).replace("spec.steps[0].", "")
         raise Invalid(message.replace("the step has no frames", "there is no --frames")) from None
     if frames and (count := sum(map(len, parse_frames(frames)))) > 1 and "FRAME" not in " ".join(argv):
         note(

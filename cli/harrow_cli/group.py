@@ -20,6 +20,7 @@ SECTIONS = {
         "get": ("get", "Show jobs, tasks, errors, blades, pools, branches, tiers, limits and more."),
         "logs": ("follow", "Print a task's log."),
         "why": ("follow", "Say why a job waits."),
+        "forecast": ("forecast", "Say when jobs will finish, also after a change."),
         "wait": ("follow", "Show progress until jobs have ended."),
     },
     "Wrangle": {

@@ -1,5 +1,6 @@
 """The entry point of the `harrow` command."""
 
+import io
 import sys
 
 
@@ -12,4 +13,6 @@ def main() -> None:
 
     from harrow_cli.group import harrow
 
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a title may hold what the terminal's encoding lacks
     harrow(prog_name="harrow")

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 F = TypeVar("F", bound=Callable[..., Any])
 
 PHASES = ("Pending", "Running", "Paused", "Succeeded", "Failed")
+CHANGES_AT_ONCE = 16  # the server commits together what arrives together
 MAX_TIDS = 400_000  # what fits in one request
 KINDS = {word: kind for kind, plural in PLURALS.items() for word in (kind, plural)}
 
@@ -119,13 +120,18 @@ def key(resource: Manifest) -> Any:
 
 def for_each(resources: Sequence[Manifest], change: Callable[[Manifest], str]) -> None:
     """One that is refused does not stop the others, but the command fails."""
-    refused = 0
-    for resource in resources:
-        try:
-            say(f"{label(resource)}: {change(resource)}")
-        except (Invalid, Forbidden, NotFound, Conflict) as error:
-            note(f"Error: {label(resource)}: {error}")
-            refused += 1
+    from concurrent.futures import ThreadPoolExecutor
+
+    refused, threads = 0, ThreadPoolExecutor(CHANGES_AT_ONCE)
+    try:
+        for resource, outcome in [(resource, threads.submit(change, resource)) for resource in resources]:
+            try:
+                say(f"{label(resource)}: {outcome.result()}")
+            except (Invalid, Forbidden, NotFound, Conflict) as error:
+                note(f"Error: {label(resource)}: {error}")
+                refused += 1
+    finally:
+        threads.shutdown(cancel_futures=True)
     if refused:
         raise click.exceptions.Exit(1)
 

@@ -16,7 +16,7 @@ from harrow.resources import Job
 from harrow.resources.common import merge_patch
 from harrow_cli.documents import Document, Script, in_order, job_for_command, named, read_files
 from harrow_cli.fields import patch_from
-from harrow_cli.output import counted, note, say
+from harrow_cli.output import clean, counted, note, say
 from harrow_cli.selection import stacked
 from harrow_engine.state.limit import limit_name
 
@@ -141,7 +141,7 @@ def preview(client: Client | None, found: Sequence[Document | Script]) -> None:
 
 
 def _print_tasks(job: Job) -> None:
-    """Row by row, since there may be millions."""
+    """Row by row and without flushing, since there may be millions."""
     steps = [(step, step.chunks() or [None]) for step in job.spec.steps]
     total = sum(len(chunks) for _, chunks in steps)
     say(
@@ -153,4 +153,5 @@ def _print_tasks(job: Job) -> None:
             tid, frames = tid + 1, chunks[index]
             variables = frame_variables(frames, step.chunk > 1) if frames else {}
             argv = shlex.join(substitute(word, variables) for word in step.command)
-            say(f"{tid:>{len(str(total))}}  {step.name:{width}} {describe_frames(frames) if frames else '':9}  {argv}")
+            title = f"{step.name:{width}} {describe_frames(frames) if frames else '':9}"
+            print(clean(f"{tid:>{len(str(total))}}  {title}  {argv}"))

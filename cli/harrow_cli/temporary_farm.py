@@ -33,12 +33,14 @@ _PASSING = {"WaitingForBlade", "WaitingForTime", "NoLicence", "BranchRate", "Bla
 
 
 class TemporaryFarm:
-    def __init__(self, server: Server, user: str) -> None:
+    def __init__(self, server: Server) -> None:
         secret = new_secret()
-        server.services.tokens.add("run", user, "admin", secret)
+        server.services.tokens.add("run", "local", "admin", secret)
         self.client = Client(server.url, secret, patience=0)
         self._farm, self._loop, self._stop = server.services.farm, asyncio.get_running_loop(), asyncio.Event()
-        self._provided: set[str] = set()
+        self._provided: dict[
+            str, int
+        ] = {}  # each expression, and how many attempts there had been when it was last provided
 
     def can_go_on(self) -> bool:
         """False once what is left can never start."""
@@ -69,14 +71,19 @@ class TemporaryFarm:
         service = parse_service(expression)
         atoms = sorted(service.atoms)
         sets = (keys for size in range(len(atoms) + 1) for keys in combinations(atoms, size))
-        keys = next((keys for keys in islice(sets, MAX_KEY_SETS) if service.test(keys, {})), None)
-        if keys is None or list(keys) == self.client.get("pool", "default")["spec"]["blades"]["provides"]:
+        metrics, attempts = self._on_loop(self._metrics_and_attempts)
+        keys = next((keys for keys in islice(sets, MAX_KEY_SETS) if service.test(keys, metrics)), None)
+        if keys is None or self._provided.get(expression) == attempts:
             return False
         if expression not in self._provided:
-            self._provided.add(expression)
             note(f"Note: this machine stands in for the service {expression}")
+        self._provided[expression] = attempts
         self.client.edit("pool", "default", {"blades": {"provides": list(keys)}})
         return True
+
+    def _metrics_and_attempts(self) -> tuple[dict[str, float], int]:
+        metrics = {name: value for blade in self._farm.blades.values() for name, value in blade.metrics.items()}
+        return metrics, sum(sum(job.tasks.attempts) for job in self._farm.unfinished)
 
     def _on_loop(self, read: Callable[[], T]) -> T:
         async def call() -> T:
@@ -94,7 +101,7 @@ class TemporaryFarm:
 
 
 @contextmanager
-def temporary_farm(user: str, slots: int) -> Iterator[TemporaryFarm]:
+def temporary_farm(slots: int) -> Iterator[TemporaryFarm]:
     """Leaving it, for whatever reason, stops every task."""
     started: Future[TemporaryFarm] = Future()
 
@@ -102,7 +109,7 @@ def temporary_farm(user: str, slots: int) -> Iterator[TemporaryFarm]:
         flags = {"storage": {"data": data}, "server": {"listen": "127.0.0.1:0", "logLevel": "error"}}
         try:
             async with running(SettingsSource(flags=flags), partial(start_local_blades, slots=slots)) as server:
-                started.set_result(farm := TemporaryFarm(server, user))
+                started.set_result(farm := TemporaryFarm(server))
                 await farm.until_stopped()
         except Exception as error:
             if started.done():

@@ -14,6 +14,7 @@ from harrow.errors import HarrowError, Invalid, Unavailable
 
 if TYPE_CHECKING:
     from harrow import replies
+    from harrow.forecasts import Forecast
     from harrow.replies import Manifest
     from harrow.resources import Job, Resource
 
@@ -24,7 +25,7 @@ Action = Literal["retry", "skip", "kill", "requeue"]
 PLURALS = {"job": "jobs", "pool": "pools", "branch": "branches", "tier": "tiers", "limit": "limits"}
 LOG_BLOCK_BYTES = 4 * 2**20
 POLL_SECONDS = 0.25
-SCRIPT_SECONDS = 600  # a script of a million tasks takes a while to read
+SLOW_SECONDS = 600  # to read a script of a million tasks, or to forecast a large farm
 
 
 def has_ended(job: Manifest) -> bool:
@@ -64,7 +65,7 @@ class Client:
 
     def submit_script(self, script: bytes, *, cwd: str = "", file: str = "", dry_run: bool = False) -> Manifest:
         """A new job from a Tractor script. `cwd` is where its commands run, unless it says otherwise."""
-        return self._manifest("POST", "scripts", body=script, extra=SCRIPT_SECONDS, cwd=cwd, file=file, dryRun=dry_run)
+        return self._manifest("POST", "scripts", body=script, extra=SLOW_SECONDS, cwd=cwd, file=file, dryRun=dry_run)
 
     def apply(self, resource: Resource | Manifest) -> Manifest:
         """Create the resource of this kind and name, or give it this spec."""
@@ -116,6 +117,12 @@ class Client:
         """Its failed tasks, grouped by cause."""
         errors: replies.Errors = self.call("GET", "jobs", job, "errors")
         return errors
+
+    def forecast(self, job: int | str | None = None, *, changes: Iterable[Resource | Manifest] = ()) -> Forecast:
+        """When unfinished jobs will start and end. With `changes`, as if those were applied; nothing is changed."""
+        body = {"changes": manifests} if (manifests := list(map(_plain, changes))) else None
+        forecast: Forecast = self.call("POST" if body else "GET", "forecast", body=body, extra=SLOW_SECONDS, job=job)
+        return forecast
 
     def events(self, job: int | str | None = None, *, latest: int = 10_000) -> Iterator[replies.Event]:
         """Who did what to a job, or else to the farm, oldest first."""

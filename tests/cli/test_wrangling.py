@@ -1,9 +1,12 @@
 import json
+import re
 import subprocess
 import sys
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import click
+import pytest
 import yaml
 
 from tests.support import wait_until
@@ -150,6 +153,19 @@ def test_a_blade_is_given_pools_and_closed(harrow, farm):
     harrow("reopen host blade1")
     harrow("delete pool maya")
     assert [row[0] for row in rows(harrow("get pools"))] == ["default"]
+
+
+def test_a_forecast_names_a_missed_deadline_and_who_gains_by_a_change(harrow, farm):
+    harrow("create limit seat max=1")
+    steps = [{"name": "a", "frames": "1-8", "expectedSeconds": 3600, "limits": ["seat"], "command": ["sleep", "60"]}]
+    deadline = (datetime.now(UTC) + timedelta(hours=3)).isoformat()
+    jid = farm.submit(job(steps=steps, deadline=deadline))
+    assert "misses its deadline" in harrow(f"forecast {jid}").stdout
+    (outlook,) = json.loads(harrow("forecast -o json").stdout)["jobs"]
+    assert outlook["remainingSeconds"] == pytest.approx(8 * 3600, rel=0.05)
+    Path("more.yaml").write_text("{kind: Limit, metadata: {name: seat}, spec: {max: 4}}")
+    assert re.search(r"gains (5h5|6h0)", harrow("forecast --with more.yaml").stdout)
+    assert spec(farm, "/limits/seat")["max"] == 1
 
 
 def test_a_long_table_is_cut_but_data_never_is(harrow, farm):

@@ -1,6 +1,5 @@
 """`harrow run`."""
 
-import getpass
 import os
 import re
 import signal
@@ -57,7 +56,7 @@ def run(dry_run: bool, slots: int | None, logs: Path | None, verbose: bool, **op
 
     from harrow_cli.temporary_farm import temporary_farm
 
-    with temporary_farm(getpass.getuser(), slots) as farm:
+    with temporary_farm(slots) as farm:
         client = farm.client
         for document in policy:
             _apply_here(client, document)
