@@ -44,7 +44,14 @@ class Task(TypedDict):
     log: str  # a path on this server
 
 
+class Image(TypedDict):
+    tid: int
+    path: str  # as the step lists it
+    thumbnail: str  # a path on this server; it changes when the task runs again
+
+
 class TaskDetails(Task):
+    images: list[Image]  # the first few, once it is done, if the server has previewFolders
     commands: list[list[str]]
     needs: list[tuple[int, int]]  # ranges of tids, ends included
     history: list[Attempt]
@@ -143,6 +150,9 @@ class JobRow(TypedDict):
     submitted: float
     started: float | None
     ended: float | None
+    expectedEnd: float | None
+    deadline: float | None
+    lateBecause: str  # empty unless the forecast misses the deadline
 
 
 class Board(Page[JobRow]):
@@ -186,6 +196,7 @@ class Step(TypedDict):
 class Overview(TypedDict):
     job: JobRow
     spooled: bool
+    pictured: bool  # whether /images may list any
     conditions: list[dict[str, Any]]  # as in the Job's status
     obstacles: list[Obstacle]
     steps: list[Step]

@@ -11,7 +11,10 @@ expect.set_options(timeout=20_000)
 @pytest.fixture(scope="package")
 def farm(tmp_path_factory):
     """One for all these tests, so each leaves the tiers running and the blade's slots free."""
-    farm = Farm(tmp_path_factory.mktemp("farm"), settings={"pools": {"maya": {}, "nuke": {}, "houdini": {}}})
+    folder = tmp_path_factory.mktemp("farm")
+    (renders := folder / "renders").mkdir()
+    pools = {"maya": {}, "nuke": {}, "houdini": {}}
+    farm = Farm(folder, settings={"pools": pools, "storage": {"previewFolders": [str(renders)]}})
     try:
         farm.start().blade("--pools", "maya,nuke", slots=4)
         yield farm

@@ -1,12 +1,15 @@
 """/metrics, and what the chart and the docs build on it."""
 
+import json
 import re
 from pathlib import Path
 
 import pytest
+import yaml
 from prometheus_client.parser import text_string_to_metric_families
 
 from harrow_api.metrics import MAX_LABEL_VALUES
+from tests.operator.helm import template
 from tests.support.processes import job
 
 ROOT = Path(__file__).parents[2]
@@ -59,3 +62,20 @@ def test_series_grow_neither_with_jobs_nor_without_bound(start_farm):
 def test_every_metric_that_is_named_exists(names, file):
     named = set(re.findall(r"\bharrow_[a-z_]+\b(?!\.)", (ROOT / file).read_text()))
     assert named and named <= names
+
+
+def test_the_charts_monitoring_is_optional_and_scrapes_the_real_service_with_a_token():
+    def rendered(*switches):
+        return list(filter(None, yaml.safe_load_all(template(*(f"--set=monitoring.{it}" for it in switches)).stdout)))
+
+    assert not [it for it in rendered() if "monitoring" in it["apiVersion"]]
+    assert "tokenSecret.name" in template("--set=monitoring.serviceMonitor.enabled=true").stderr
+    parts = [f"{part}.enabled=true" for part in ("serviceMonitor", "alerts", "grafana")]
+    found = {(it["kind"], it["metadata"]["name"]): it for it in rendered(*parts, "serviceMonitor.tokenSecret.name=m")}
+    monitor, service = found["ServiceMonitor", "harrow"]["spec"], found["Service", "harrow"]
+    assert monitor["selector"]["matchLabels"].items() <= service["metadata"]["labels"].items()
+    assert monitor["endpoints"][0]["port"] == service["spec"]["ports"][0]["name"]
+    assert monitor["endpoints"][0]["authorization"]["credentials"] == {"name": "m", "key": "token"}
+    rules = found["PrometheusRule", "harrow"]["spec"]["groups"][0]["rules"]
+    assert all('namespace="farm"' in rule["expr"] for rule in rules)
+    assert json.loads(found["ConfigMap", "harrow-grafana"]["data"]["harrow.json"])["panels"]

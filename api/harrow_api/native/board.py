@@ -44,6 +44,9 @@ def job_row(farm: Farm, job: Job) -> replies.JobRow:
         "submitted": job.submitted,
         "started": job.started,
         "ended": job.ended,
+        "expectedEnd": job.expectation.finish if job.ended is None else None,
+        "deadline": job.spec.deadline.timestamp() if job.spec.deadline else None,
+        "lateBecause": job.expectation.late_because if job.spec.deadline and job.ended is None else "",
     }
 
 

@@ -11,6 +11,7 @@ from harrow_api.access import USERS
 from harrow_api.native.board import job_row
 from harrow_api.native.jobs import obstacles_of
 from harrow_api.native.listing import After, Limit
+from harrow_api.native.thumbnails import pictured_steps
 from harrow_api.services import services_of
 from harrow_engine import status
 from harrow_engine.graph.steps import StepTasks
@@ -40,6 +41,7 @@ async def get_overview(
     return {
         "job": job_row(services.farm, found),
         "spooled": found.spec.spooled is not None,
+        "pictured": bool(pictured_steps(services.farm, found)),
         "conditions": status.job_status(services.farm, found)["conditions"],
         "obstacles": obstacles_of(services.farm, found),
         "steps": [_step(found, step) for step in steps[:MAX_SHOWN_STEPS]],

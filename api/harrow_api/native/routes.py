@@ -2,12 +2,28 @@
 
 from fastapi import FastAPI
 
-from harrow_api.native import blades, board, causes, costs, farm, filters, jobs, overview, policy, tasks, tokens
+from harrow_api.native import (
+    blades,
+    board,
+    causes,
+    costs,
+    farm,
+    filters,
+    forecast,
+    jobs,
+    overview,
+    policy,
+    tasks,
+    thumbnails,
+    tokens,
+)
 from harrow_api.native.usage import Usage
 from harrow_api.services import Services
 
 
 def mount(app: FastAPI, services: Services) -> None:
     app.state.usage, app.state.pace = Usage(services.engine), farm.Pace()
-    for module in jobs, tasks, farm, board, overview, causes, costs, filters, blades, tokens, policy:
+    app.state.thumbnails = thumbnails.Thumbnails()
+    of_jobs = jobs, tasks, board, overview, causes, costs, thumbnails, forecast, filters
+    for module in *of_jobs, farm, blades, tokens, policy:
         app.include_router(module.router, prefix="/api/v1")

@@ -12,6 +12,7 @@ from harrow_api.access import USERS, User
 from harrow_api.logs import log_url
 from harrow_api.native.jobs import job_manifest
 from harrow_api.native.listing import After, Limit
+from harrow_api.native.thumbnails import images_of
 from harrow_api.services import services_of
 from harrow_engine.farm import actions
 from harrow_engine.farm.actions import Action
@@ -22,6 +23,7 @@ from harrow_engine.store import queries
 router = APIRouter(prefix="/jobs/{job}", tags=["tasks"])
 
 MAX_LISTED_NEEDS = 1000
+MAX_LISTED_IMAGES = 8
 _PLAIN_REASONS = {BLOCKED: "it waits for the tasks that it needs", READY: "it waits for a blade"}
 
 
@@ -84,6 +86,7 @@ async def get_task(request: Request, job: str, tid: int) -> replies.TaskDetails:
     rows, attempts = await services.engine.read(queries.tasks_and_attempts, found.jid, [tid])
     return {
         **_task(found, tid, rows.get(tid), attempts.get(tid, [])),
+        "images": images_of(services.farm, found, tid)[:MAX_LISTED_IMAGES],
         "commands": [found.launch(tid, command)[0] for command in found.commands(tid)],
         "needs": [(tids[0], tids[-1]) for tids in islice(found.tasks.needs(tid), MAX_LISTED_NEEDS)],
         "history": [_attempt(row) for row in attempts.get(tid, [])],

@@ -14,11 +14,12 @@ import jobs from "./pages/jobs.js";
 import limits from "./pages/limits.js";
 import pools from "./pages/pools.js";
 import { signIn } from "./pages/sign-in.js";
+import timeline from "./pages/timeline.js";
 import { applyTheme, header } from "./widgets/header.js";
 import { empty } from "./widgets/parts.js";
 
 const RETRY_SECONDS = 3;
-const SECTIONS = { jobs, farm, blades, pools, branches, limits }; // in the order of the navigation
+const SECTIONS = { jobs, timeline, farm, blades, pools, branches, limits }; // in the order of the navigation
 const root = document.getElementById("app");
 
 let shown = {}; // {route, page, data}, or {route, error}

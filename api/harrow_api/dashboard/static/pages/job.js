@@ -10,20 +10,26 @@ import costPlot from "../widgets/cost-plot.js";
 import { perform } from "../widgets/dialog.js";
 import { gridCard } from "../widgets/frame-grid.js";
 import { jobActions } from "../widgets/job-actions.js";
-import { badge, button, eventsTable, jobsLink, progressBar, tabs, when } from "../widgets/parts.js";
+import { badge, button, eventsTable, finishTime, jobsLink, progressBar, tabs, when } from "../widgets/parts.js";
 import { stepGraph } from "../widgets/step-graph.js";
 import taskList from "../widgets/task-list.js";
 import { taskPanel } from "../widgets/task-panel.js";
 import taskTree from "../widgets/task-tree.js";
+import thumbnails from "../widgets/thumbnails.js";
 
 // A tab is {label, load(the job's API path, params, overview), view(data, overview, params)}.
 const TABS = {
   tree: taskTree,
+  pictures: thumbnails,
   costs: costPlot,
   tasks: taskList,
   history: { label: "History", load: (job) => list(`${job}/events`, { limit: 200 }), view: eventsTable },
   spec: { label: "Spec", load: (job) => get(job), view: ({ spec }) => h("pre.spec", JSON.stringify(spec, null, 2)) },
 };
+
+function tabsOf({ spooled, pictured }) {
+  return Object.keys(TABS).filter((name) => ({ tree: spooled, pictures: pictured })[name] ?? true);
+}
 
 async function load({ id, params }, previous) {
   const base = path`/jobs/${id}`;
@@ -35,7 +41,7 @@ async function load({ id, params }, previous) {
     params.task && get(base + path`/tasks/${params.task}`),
   ]);
   const labels = labelled ? previous.labels : overview.grid.map((it) => it.labels);
-  const tab = Object.hasOwn(TABS, params.tab) ? params.tab : overview.spooled ? "tree" : "costs";
+  const tab = tabsOf(overview).find((name) => name === params.tab) ?? tabsOf(overview)[0];
   const [errors, tabData] = await Promise.all([
     (overview.job.tasks.error > 0 || overview.job.phase === "Failed") && get(`${base}/errors`),
     TABS[tab].load(base, params, overview),
@@ -55,7 +61,8 @@ function facts(job) {
     Branch: filter("branch"),
     Submitted: when(job.submitted),
     Elapsed: job.started && duration((job.ended ?? now()) - job.started),
-    Ended: job.ended && when(job.ended),
+    [job.ended ? "Ended" : "Finish"]: finishTime(job),
+    Deadline: job.deadline && when(job.deadline),
     Done: `${number(job.tasks.done)} of ${number(job.tasks.total)}`,
   };
   return h("dl.inline", Object.entries(known).map(([name, value]) => value && h("div", h("dt", name), h("dd", value))));
@@ -80,8 +87,7 @@ function why({ job, obstacles, conditions }) {
 
 function view({ overview, labels, task, errors, tab, tabData }, { params }) {
   const { job } = overview;
-  const names = Object.keys(TABS).filter((name) => name !== "tree" || overview.spooled);
-  const choices = names.map((name) => [TABS[name].label, linkWith({ tab: name, after: null }), name === tab]);
+  const choices = tabsOf(overview).map((name) => [TABS[name].label, linkWith({ tab: name, after: null }), name === tab]);
   return [
     h(
       "div.job-head",
@@ -94,6 +100,7 @@ function view({ overview, labels, task, errors, tab, tabData }, { params }) {
       { class: task && "split" },
       h(
         "div.stack",
+        job.lateBecause && h("section.why.error", h("h2", "It will miss its deadline"), h("p", sentence(job.lateBecause))),
         why(overview),
         errors?.causes?.length > 0 && causesCard(job, errors, params),
         gridCard(overview, labels, params),

@@ -7,7 +7,7 @@ import { linkTo, linkWith, setParams } from "../lib/route.js";
 import { app, now } from "../lib/state.js";
 import { toast } from "../widgets/dialog.js";
 import { jobActions } from "../widgets/job-actions.js";
-import { badge, button, chooser, empty, jobsLink, muted, pager, progressBar, searchBox, table, tabs, toolbar, when } from "../widgets/parts.js";
+import { badge, button, chooser, empty, finishTime, jobsLink, muted, pager, progressBar, searchBox, table, tabs, toolbar, when } from "../widgets/parts.js";
 import { savedFilters } from "../widgets/saved-filters.js";
 
 const PAGE_ROWS = 50;
@@ -78,7 +78,9 @@ function columns(data, params) {
   const filtering = (name, classes) => [sorted(sentence(name), name), (job) => jobsLink({ ...params, [name]: job[name], after: null }, job[name]), classes];
   const title = (job) => [
     h("a.title", { href: linkTo(`jobs/${job.jid}`), title: job.title, "data-row": "" }, job.title),
-    !job.tasks.active && !job.paused && job.waiting && h("small", { title: job.waiting }, sentence(job.waiting)),
+    job.lateBecause
+      ? h("small.alarm", { title: job.lateBecause }, `Late: ${job.lateBecause}`)
+      : !job.tasks.active && !job.paused && job.waiting && h("small", { title: job.waiting }, sentence(job.waiting)),
   ];
   const progress = ({ tasks }) => h("div.progress", progressBar(tasks), muted(`${number(tasks.done)}/${number(tasks.total)}`));
   return [
@@ -94,8 +96,8 @@ function columns(data, params) {
     [sorted("Priority", "priority", "down"), (job) => job.priority, "narrow number minor"],
     filtering("pool", "narrow least"),
     filtering("branch", "narrow least"),
-    ["Submitted", (job) => when(job.submitted), "narrow least"],
     ["Elapsed", (job) => job.started && duration((job.ended ?? now()) - job.started), "narrow number least"],
+    ["Finish", finishTime, "narrow number minor"],
   ];
 }
 

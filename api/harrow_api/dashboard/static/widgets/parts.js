@@ -27,6 +27,11 @@ export const card = (title, tools, ...body) => h("section.card", h("header", h("
 export const jobsLink = (params, label) => h("a.quiet", { href: linkTo("jobs", params) }, label);
 export const when = (seconds) => h("time", { title: new Date(seconds * 1000).toLocaleString() }, moment(seconds));
 
+export function finishTime({ ended, expectedEnd, lateBecause }) {
+  if (ended) return muted(when(ended));
+  return expectedEnd && h("span", { class: lateBecause && "alarm" }, "≈ ", when(expectedEnd));
+}
+
 const portion = (tone, part) => h("i", { class: tone, style: { width: `${Math.min(1, part || 0) * 100}%` } });
 
 export const meter = (part, tone = "active") => h("span.bar", portion(tone, part));

@@ -10,6 +10,7 @@ import { chosenTasks, taskLink } from "./frame-grid.js";
 import "./log.js";
 import { badge, button, meter, muted, table, when } from "./parts.js";
 import { memoryTaken, timeTaken } from "./task-list.js";
+import { picture } from "./thumbnails.js";
 
 const MAX_CHOSEN = 100000;
 const ACTIONS = {
@@ -77,6 +78,7 @@ export function taskPanel(job, task, params) {
         "div.body",
         waits && task.reason && h("p", sentence(task.reason), needs(task)),
         task.state === "active" && task.progress > 0 && h("div.progress", meter(task.progress / 100), `${task.progress}%`),
+        task.images.length > 0 && h("div.pictures", task.images.map(picture)),
         task.commands.map((argv) => h("code.command", commandLine(argv))),
       ),
       task.history.length > 0 && table(ATTEMPT_COLUMNS, task.history.toReversed()),
