@@ -1,7 +1,23 @@
-"""Settings for running in a cluster."""
+"""Settings for running in a cluster. The chart fills them in."""
 
-from harrow.resources.common import Model
+from typing import Literal
+
+from pydantic import Field
+
+from harrow.resources.common import Count, Model
 
 
 class KubernetesSettings(Model):
-    pass
+    url: str = Field("http://harrow:8080", description="The server's address, as blade pods reach it.")
+    image: str = Field("harrow", description="Harrow's image, from which a pod copies the blade's runtime.")
+    image_pull_policy: Literal["Always", "IfNotPresent", "Never"] = Field("IfNotPresent", description="For that image.")
+    image_pull_secrets: list[str] = Field(default_factory=list, description="Secrets added to every blade pod.")
+    blade_account: str = Field(
+        "harrow-blade", description="The ServiceAccount of blade pods. Their Deployments go when it is deleted."
+    )
+    server_account: str = Field("harrow", description="The server's ServiceAccount, which no Pool may name.")
+    server_secrets: list[str] = Field(default_factory=list, description="The server's Secrets, which no Pool may name.")
+    server_claims: list[str] = Field(default_factory=list, description="The server's volumes, which no Pool may name.")
+    grace_seconds: Count = Field(7 * 86400, description="How long a deleted blade pod may take to finish its tasks.")
+    gpu_resource: str = Field("nvidia.com/gpu", description="What a size's gpus ask for, unless the template says.")
+    resync_seconds: float = Field(60, ge=1, le=86400, description="How often the watches are checked against a list.")

@@ -1,0 +1,1 @@
+"""Blades as pods: one Deployment for each pool and size."""

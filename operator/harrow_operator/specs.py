@@ -1,0 +1,61 @@
+"""Specs that Kubernetes holds. An edit through any of Harrow's doors is a write to the resource."""
+
+import asyncio
+from contextlib import suppress
+from typing import Any
+
+from harrow.errors import Conflict, Invalid, NotFound, Unavailable
+from harrow.resources import Resource, parse_resource
+from harrow.resources.common import merge_patch
+from harrow_operator.kubernetes import MERGE_PATCH, TIMEOUT_SECONDS, Body, Kubernetes
+from harrow_operator.mirror import Mirror
+
+_METADATA = ("name", "namespace", "labels", "annotations", "uid", "generation", "creationTimestamp")
+
+
+def resource_from(kind: str, body: Body) -> Resource:
+    """Without what changes when only the status does. Of the status it keeps what outlives a lost store."""
+    manifest = {"kind": kind, "metadata": {name: body["metadata"].get(name) for name in _METADATA}}
+    if kind == "Job" and (status := body.get("status")):
+        manifest["status"] = {"jid": status.get("jid"), "phase": status.get("phase")}
+    return parse_resource(manifest | {"spec": body.get("spec", {})})
+
+
+class KubernetesSpecs:
+    def __init__(self, kubernetes: Kubernetes, mirrors: dict[str, Mirror], in_step: asyncio.Event) -> None:
+        self.kubernetes, self.mirrors, self.in_step = kubernetes, mirrors, in_step
+
+    async def create(self, resource: Resource) -> Resource:
+        await self._wait_until_in_step()
+        path = self.kubernetes.path(resource.kind)
+        body = await self.kubernetes.call("POST", path, resource.manifest(), fieldValidation="Strict")
+        return self._take(resource.kind, body)
+
+    async def patch(self, current: Resource, patch: dict[str, Any]) -> Resource:
+        await self._wait_until_in_step()
+        path = self.kubernetes.path(current.kind, current.name)
+        patch = patch | {"metadata": merge_patch(patch.get("metadata"), {"uid": current.metadata.uid})}
+        try:
+            body = await self.kubernetes.call("PATCH", path, patch, MERGE_PATCH, fieldValidation="Strict")
+        except Invalid as error:
+            if "metadata.uid" in str(error):
+                raise NotFound(f"{current.kind} {current.name} has been deleted") from None
+            raise
+        return self._take(current.kind, body)
+
+    async def delete(self, current: Resource) -> None:
+        await self._wait_until_in_step()
+        with suppress(NotFound, Conflict):  # it is gone already
+            await self.kubernetes.delete(current.kind, current.name, current.metadata.uid)
+        self.mirrors[current.kind].drop(current.manifest())
+
+    async def _wait_until_in_step(self) -> None:
+        """Before that, a new job could be given the jid of one that the store has lost."""
+        try:
+            await asyncio.wait_for(self.in_step.wait(), TIMEOUT_SECONDS)
+        except TimeoutError:
+            raise Unavailable("the server has yet to read the farm's resources from Kubernetes") from None
+
+    def _take(self, kind: str, body: Body) -> Resource:
+        self.mirrors[kind].put(body)
+        return resource_from(kind, body)
