@@ -25,6 +25,7 @@ def create_app(services: Services) -> FastAPI:
     app.state.services = services
     app.add_exception_handler(HarrowError, _refuse)
     app.add_exception_handler(RequestValidationError, _refuse)
+    app.add_exception_handler(400, _refuse_unreadable)
     app.add_middleware(Guards, farm=services.farm)
     native.mount(app, services)
     metrics.mount(app, services)
@@ -37,6 +38,12 @@ def create_app(services: Services) -> FastAPI:
         return app.openapi()
 
     return app
+
+
+async def _refuse_unreadable(connection: HTTPConnection, error: Exception) -> Response:
+    """FastAPI's own message names no cause."""
+    cause = "it is nested too deeply" if isinstance(error.__cause__, RecursionError) else error.__cause__ or error
+    return JSONResponse({"detail": f"the body cannot be read as JSON: {cause}"}, 400)
 
 
 async def _refuse(connection: HTTPConnection, error: Exception) -> Response:

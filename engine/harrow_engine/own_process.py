@@ -6,6 +6,7 @@ import os
 import pickle
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from typing import ParamSpec, TypeVar
 
 from harrow.errors import HarrowError, Unavailable
@@ -38,8 +39,9 @@ def _answer() -> None:
         outcome = function(*arguments, **options)
     except HarrowError as error:
         outcome = error
-    pickle.dump(outcome, sys.stdout.buffer)
-    sys.stdout.flush()
+    with suppress(BrokenPipeError):  # the server has died meanwhile
+        pickle.dump(outcome, sys.stdout.buffer)
+        sys.stdout.flush()
     os._exit(0)  # without freeing them one by one
 
 

@@ -18,9 +18,21 @@ _ITEM = re.compile(
 )
 
 
-@lru_cache(maxsize=256)
+@lru_cache(maxsize=8)  # no more, since a short list can make half a million ranges
 def parse_frames(text: str) -> tuple[range, ...]:
     """The frames of a list such as `1-100x5, 7`, in the order written, each frame once."""
+    runs = written_runs(text)
+    return tuple(_joined(_without_repeats(runs) if _overlap(runs) else runs))
+
+
+def overlapping_frames(text: str) -> int:
+    """How many frames `parse_frames` would compare one by one."""
+    runs = written_runs(text)
+    return sum(map(len, runs)) if _overlap(runs) else 0
+
+
+def written_runs(text: str) -> list[range]:
+    """With any repeats still in them."""
     text = text.strip()
     if not text:
         raise Invalid("the frame list is empty")
@@ -34,7 +46,7 @@ def parse_frames(text: str) -> tuple[range, ...]:
             )
         runs.append(_run(item))
         position = item.end()
-    return tuple(_joined(_without_repeats(runs) if _overlap(runs) else runs))
+    return runs
 
 
 def _run(item: re.Match[str]) -> range:
@@ -95,6 +107,13 @@ class Chunks:
         number = bisect_right(self._starts, index) - 1
         offset = (index - self._starts[number]) * self.size
         return _ascending(self.runs[number][offset : offset + self.size])
+
+    def covers(self, other: "Chunks") -> bool:
+        """Whether it certainly has every frame that `other` has."""
+        ours = self.runs[0]
+        return self.runs == other.runs or (
+            abs(ours.step) == 1 and all(run[0] in ours and run[-1] in ours for run in other.runs)
+        )
 
     def holding(self, low: int, high: int) -> Iterator[range]:
         """The indexes of the chunks that hold a frame from `low` to `high`."""

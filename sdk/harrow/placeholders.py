@@ -10,6 +10,12 @@ def placeholders_in(texts: Iterable[str]) -> set[str]:
     return {found[1] for text in texts for found in _PLACEHOLDER.finditer(text)}
 
 
+def filled_size(text: str, frames: int) -> int:
+    """Roughly the most bytes that it can take in a task of so many frames."""
+    lists = (found for found in _PLACEHOLDER.finditer(text) if found[1] == "FRAMES")
+    return len(text.encode()) + sum(frames * (max(int(found[2] or 0), 11) + 1) for found in lists)
+
+
 def frame_variables(frames: range, chunked: bool) -> dict[str, str]:
     """The value of each name for one task. FRAME is unset in a chunked step, where using it would skip frames."""
     variables = {

@@ -33,10 +33,7 @@ class StepTasks:
     def covers(self, other: "StepTasks") -> bool:
         """Whether it certainly has every frame that `other` has."""
         assert self.chunks is not None and other.chunks is not None
-        ours = self.chunks.runs[0]
-        return self.chunks.runs == other.chunks.runs or (
-            abs(ours.step) == 1 and all(run[0] in ours and run[-1] in ours for run in other.chunks.runs)
-        )
+        return self.chunks.covers(other.chunks)
 
 
 def lay_out(steps: Sequence[Step]) -> list[StepTasks]:

@@ -6,13 +6,13 @@ from typing import Annotated, Literal, Self
 from pydantic import AwareDatetime, Field, model_validator
 
 from harrow.errors import Invalid
-from harrow.frames import Chunks, parse_frames
-from harrow.placeholders import placeholders_in
+from harrow.frames import MAX_OVERLAPPING_FRAMES, Chunks, overlapping_frames, written_runs
+from harrow.patterns import compile_pattern
+from harrow.placeholders import filled_size, placeholders_in
 from harrow.resources.common import (
     Count,
     Model,
     Name,
-    Pattern,
     Priority,
     Resource,
     Resources,
@@ -26,6 +26,10 @@ from harrow.resources.common import (
 MAX_TASKS = 5_000_000
 MAX_STEPS = 10_000
 MAX_CHUNK = 10_000  # keeps $(FRAMES) within what the kernel allows one argument
+MAX_LAUNCH_BYTES = 4 * 2**20  # one task's command, variables and outputs, with its frames filled in
+MAX_PATTERNS = 128  # different ones, in one job
+MAX_UNMATCHED_FRAMES = 250_000  # that wait frame by frame for a step with other frames; each is looked up by itself
+MAX_WINDOW = 10_000  # each task that ends has so many others checked
 
 Phase = Literal["Pending", "Running", "Paused", "Succeeded", "Failed"]
 
@@ -103,7 +107,7 @@ class Step(Execution):
         description="The program and its arguments, run without a shell. $(FRAME), $(FRAME_START), $(FRAME_END), "
         "$(FRAME_STEP) and $(FRAMES) are replaced, and $(FRAME:4) pads.",
     )
-    frames: Annotated[Text, checked_by(parse_frames)] | None = Field(
+    frames: Annotated[Text, checked_by(written_runs)] | None = Field(
         None, description='Frames, such as "7", 1-100 or "1-100x5, 200". Without frames the step is one task.'
     )
     chunk: int = Field(1, ge=1, le=MAX_CHUNK, description="The most frames in one task.")
@@ -119,7 +123,7 @@ class Step(Execution):
         description="Files that each frame must write, such as out/f$(FRAME:4).exr. A task that exits 0 but leaves "
         "one missing, empty or untouched fails.",
     )
-    fail_on: list[Annotated[Pattern, Field(min_length=1)]] = Field(
+    fail_on: list[Annotated[str, Field(min_length=1, max_length=4096)]] = Field(
         default_factory=list,
         max_length=64,
         description="Regular expressions. A task fails if a line of its output matches one, whatever its exit code.",
@@ -142,12 +146,18 @@ class Step(Execution):
                     f".{field}: $(FRAME) would skip frames when chunk is {self.chunk}; "
                     "use $(FRAME_START) and $(FRAME_END)"
                 )
-        strides = self.frames and self.chunk > 1 and any(abs(run.step) > 1 for run in parse_frames(self.frames))
+        strides = self.frames and self.chunk > 1 and any(abs(run.step) > 1 for run in written_runs(self.frames))
         words = " ".join([*self.command, *self.env.values()])
         if strides and "$(FRAME_END" in words and "FRAME_STEP" not in words and "FRAMES" not in words:
             raise Invalid(
                 ".command: from $(FRAME_START) to $(FRAME_END) would cover frames that the list steps over; "
                 "pass $(FRAME_STEP) too, or use chunk: 1"
+            )
+        most = min(self.chunk, sum(map(len, written_runs(self.frames)))) if self.frames else 1
+        size = filled_size(words, most) + most * sum(len(output.encode()) for output in self.outputs)
+        if size > MAX_LAUNCH_BYTES:
+            raise Invalid(
+                f".chunk: one task's command, variables and outputs would take over {MAX_LAUNCH_BYTES // 2**20} MiB"
             )
         return self
 
@@ -202,12 +212,21 @@ class JobSpec(Model):
     def _steps_form_a_graph(self) -> Self:
         if bool(self.steps) == bool(self.spooled):
             raise Invalid(".steps: a spooled job has no steps" if self.steps else ".steps: a job needs a step")
+        _check_patterns(self.steps)
         steps: dict[str, Step] = {}
-        tasks = 0
+        chunks: dict[str, Chunks | None] = {}
+        tasks = overlapping = unmatched = 0
         for number, step in enumerate(self.steps):
             if steps.setdefault(step.name, step) is not step:
                 raise Invalid(f".steps[{number}].name: two steps are named {step.name!r}")
-            tasks += len(step.chunks() or [None])
+            overlapping += overlapping_frames(step.frames) if step.frames else 0
+            if overlapping > MAX_OVERLAPPING_FRAMES:
+                raise Invalid(
+                    f".steps[{number}].frames: in one job, lists whose ranges overlap may name at most "
+                    f"{MAX_OVERLAPPING_FRAMES:,} frames"
+                )
+            chunks[step.name] = step.chunks()
+            tasks += len(chunks[step.name] or [None])
             if tasks > MAX_TASKS:
                 raise Invalid(f".steps[{number}].frames: that makes {tasks:,} tasks; a job may have {MAX_TASKS:,}")
         for number, step in enumerate(self.steps):
@@ -215,8 +234,13 @@ class JobSpec(Model):
                 field = f".steps[{number}].needs[{place}]"
                 if need.step not in steps:
                     raise Invalid(f"{field}.step: there is no step named {need.step!r}")
-                if need.frames and None in (step.frames, steps[need.step].frames):
-                    raise Invalid(f"{field}.frames: waiting frame by frame needs frames on both steps")
+                if need.frames:
+                    unmatched += _unmatched_frames(field, need.frames, chunks[step.name], chunks[need.step])
+                if unmatched > MAX_UNMATCHED_FRAMES:
+                    raise Invalid(
+                        f"{field}.frames: in one job, at most {MAX_UNMATCHED_FRAMES:,} frames may wait frame by frame "
+                        "for a step with other frames; give both steps the same frames, or wait for the whole step"
+                    )
         try:
             TopologicalSorter({step.name: [need.step for need in step.needs] for step in self.steps}).prepare()
         except CycleError as error:
@@ -224,6 +248,27 @@ class JobSpec(Model):
             number = list(steps).index(cycle[0])
             raise Invalid(f".steps[{number}].needs: a cycle: {' needs '.join(cycle[:20])}") from None
         return self
+
+
+def _check_patterns(steps: list[Step]) -> None:
+    seen: set[str] = set()
+    for number, step in enumerate(steps):
+        for place, pattern in enumerate(step.fail_on):
+            seen.add(pattern)
+            try:
+                if len(seen) > MAX_PATTERNS:
+                    raise Invalid(f"a job may have {MAX_PATTERNS} different patterns")
+                compile_pattern(pattern)
+            except Invalid as error:
+                raise Invalid(f".steps[{number}].failOn[{place}]: {error}") from None
+
+
+def _unmatched_frames(field: str, window: FrameWindow, waiting: Chunks | None, needed: Chunks | None) -> int:
+    if waiting is None or needed is None:
+        raise Invalid(f"{field}.frames: waiting frame by frame needs frames on both steps")
+    if min(window.before + window.after, len(waiting)) > MAX_WINDOW:
+        raise Invalid(f"{field}.frames: before and after may span {MAX_WINDOW:,} frames; wait for the whole step")
+    return 0 if needed.covers(waiting) else sum(map(len, waiting.runs))
 
 
 class TaskCounts(Model):
