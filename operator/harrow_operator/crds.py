@@ -112,8 +112,8 @@ def _job_rules() -> Iterator[dict[str, str]]:
             "message": f"{what} is fixed once a job is accepted; submit a new job, or delete this one first",
         }
 
-    yield fixed("spec.owner", "{}.?owner.orValue('')")
-    yield fixed("spec.spooled.graph", "{}.?spooled.graph.orValue('')")
+    yield fixed("spec.owner", "(has({0}.owner) ? {0}.owner : '')")
+    yield fixed("spec.spooled.graph", "(has({0}.spooled) ? {0}.spooled.graph : '')")
     for field, absent in ("name", "''"), ("frames", "''"), ("chunk", "1"), ("needs", "[]"), ("scouts", "''"):
         of_each = f"(has({{0}}.steps) ? {{0}}.steps : []).map(s, s.?{field}.orValue({absent}))"
         yield fixed(f"spec.steps[*].{field}", of_each)

@@ -45,6 +45,7 @@ class Watches:
                         registry=registry,
                         settings=self._settings(),
                         standalone=True,
+                        identity="harrow",  # by default it looks up a user name, which the pod does not have
                         namespaces=[self.namespace],
                         stop_flag=stop,
                     )

@@ -414,9 +414,11 @@ spec:
         required:
         - spec
         x-kubernetes-validations:
-        - rule: '!has(oldSelf.status) || !has(oldSelf.status.jid) || self.spec.?owner.orValue('''') == oldSelf.spec.?owner.orValue('''')'
+        - rule: '!has(oldSelf.status) || !has(oldSelf.status.jid) || (has(self.spec.owner) ? self.spec.owner : '''') ==
+            (has(oldSelf.spec.owner) ? oldSelf.spec.owner : '''')'
           message: spec.owner is fixed once a job is accepted; submit a new job, or delete this one first
-        - rule: '!has(oldSelf.status) || !has(oldSelf.status.jid) || self.spec.?spooled.graph.orValue('''') == oldSelf.spec.?spooled.graph.orValue('''')'
+        - rule: '!has(oldSelf.status) || !has(oldSelf.status.jid) || (has(self.spec.spooled) ? self.spec.spooled.graph
+            : '''') == (has(oldSelf.spec.spooled) ? oldSelf.spec.spooled.graph : '''')'
           message: spec.spooled.graph is fixed once a job is accepted; submit a new job, or delete this one first
         - rule: '!has(oldSelf.status) || !has(oldSelf.status.jid) || (has(self.spec.steps) ? self.spec.steps : []).map(s,
             s.?name.orValue('''')) == (has(oldSelf.spec.steps) ? oldSelf.spec.steps : []).map(s, s.?name.orValue(''''))'
