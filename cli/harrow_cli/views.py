@@ -3,7 +3,6 @@
 import shlex
 import time
 from collections.abc import Callable, Iterator
-from datetime import datetime
 from itertools import groupby
 from typing import Any
 
@@ -62,7 +61,8 @@ JOBS: Columns = {
     "ERROR": _at("tasks", "error"),
     **{field.upper(): _at(field) for field in ("tier", "priority", "pool", "branch")},
     "AGE": lambda job: duration(time.time() - job["submitted"]),
-    "WAITING": _at("waiting"),
+    "ENDS IN": lambda job: job["expectedEnd"] and duration(job["expectedEnd"] - time.time()),
+    "NOTE": lambda job: "; ".join(filter(None, [job["waiting"], job["lateBecause"] and f"late: {job['lateBecause']}"])),
 }
 STEPS: Columns = {
     "STEP": _at("name"),
@@ -207,9 +207,6 @@ def job_details(job: Any, overview: Any) -> str:
     lines = [f"Name: {job['metadata']['name']}"]
     if job["status"]["phase"] == "Failed":
         lines.append(f"Failed: {trouble(job)}")
-    if expected := job["status"].get("expectedEndTime"):
-        lines.append(f"Expected to end: {local_time(datetime.fromisoformat(expected).timestamp())}")
-    lines += [f"Late: {it['message']}" for it in job["status"]["conditions"] if it["type"] == "Late"]
     lines += [f"Held up: {obstacle['message']}" for obstacle in overview["obstacles"]]
     steps = [render(STEPS, overview["steps"])] if overview["steps"] else []
     return "\n\n".join([render(JOBS, [overview["job"]]), *steps, "\n".join(map(clean, lines))])

@@ -24,7 +24,6 @@ render = {
     "frames": f"{scene.frame_start}-{scene.frame_end}x{scene.frame_step}",
     "chunk": 4,  # Blender loads the scene once for each task
     "command": [bpy.app.binary_path, "--background", str(file), "--scene", scene.name, "--render-frame", "$(FRAMES)"],
-    "failOn": ["^Error: "],  # Blender can exit with 0 after it has failed to render or to save
 }
 job = Client().submit(new_job(file.stem, {"workingDir": str(file.parent), "steps": [render]}))
 print(f"Submitted job {job['status']['jid']}")
