@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import time
+from dataclasses import dataclass
 
 from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
@@ -17,50 +18,91 @@ from harrow_engine.farm.farm import Farm
 log = logging.getLogger(__name__)
 
 MAX_BODY_BYTES = 4 * 2**20
+MAX_JSON_VALUES = 250_000  # by commas and opening brackets; a wrong one takes a kilobyte to describe
 BODY_SECONDS = 20
+LEAST_BYTES_PER_SECOND = 128 * 2**10  # each so many that have arrived earn a body another second
+SMALL_BYTES = 64 * 2**10  # such a body is let in however many large ones are arriving
 SCRIPT_PATHS = ("/Tractor/spool", "/Tractor/jspool", "/api/v1/scripts")  # these admit the caller, then cap the body
+
+
+@dataclass
+class _Room:
+    """What the bodies of all requests under way may take together."""
+
+    free: int
+
+
+class _Body:
+    """One request's body, as the application may have it."""
+
+    def __init__(self, scope: Scope, headers: Headers, receive: Receive, room: _Room) -> None:
+        self._scope, self._receive, self._room = scope, receive, room
+        self._began, self._is_script = time.monotonic(), scope["path"] in SCRIPT_PATHS
+        self._declared, self._chunked = int(headers.get("content-length", 0)), "transfer-encoding" in headers
+        self._unread = self._chunked or self._declared > 0
+        self._values = self.size = 0
+
+    async def receive(self) -> Message:
+        if not self._unread:
+            return await self._receive()
+        is_json = self._scope["path"].startswith("/api/") and not self._is_script
+        self._check_size()
+        try:
+            if is_json:
+                await identify(HTTPConnection(self._scope))  # FastAPI would read the body first, for anyone
+            async with asyncio.timeout(self._seconds_left()):
+                message = await self._receive()
+        except HarrowError as error:
+            raise HTTPException(error.status, str(error), {"WWW-Authenticate": "Bearer"}) from None
+        except TimeoutError:
+            pace = f"{BODY_SECONDS} s, and 1 s more for each {LEAST_BYTES_PER_SECOND // 2**10} KiB"
+            raise HTTPException(408, f"a request must arrive within {pace}") from None
+        self._unread, part = message.get("more_body", False), message.get("body", b"")
+        self.size += len(part)
+        self._room.free -= len(part)
+        self._values += sum(map(part.count, b",[{")) if is_json else 0
+        self._check_size()
+        return message
+
+    def _seconds_left(self) -> float:
+        return self._began + BODY_SECONDS + self.size / LEAST_BYTES_PER_SECOND - time.monotonic()
+
+    def _check_size(self) -> None:
+        if not self._is_script and max(self.size, self._declared) > MAX_BODY_BYTES:
+            advice = "write frames as ranges, and keep bulky data in files that the tasks read"
+            raise HTTPException(413, f"a request may have at most {MAX_BODY_BYTES // 2**20} MiB; {advice}")
+        if self._values > MAX_JSON_VALUES:
+            raise HTTPException(413, f"a request may have at most {MAX_JSON_VALUES:,} commas and opening brackets")
+        if self.size > SMALL_BYTES and self._room.free < 0:
+            raise HTTPException(429, "too many large requests are arriving at once; try again", {"Retry-After": "5"})
+
+    def must_close(self, status: int) -> bool:
+        """Otherwise uvicorn would go on reading, and discarding, a body that may never end."""
+        return self._unread and (status >= 400 or self._chunked or self._declared > SMALL_BYTES)
 
 
 class Guards:
     def __init__(self, app: ASGIApp, farm: Farm) -> None:
         self.app, self.farm = app, farm
+        self._for_scripts, self._for_others = _Room(512 * 2**20), _Room(16 * MAX_BODY_BYTES)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             await self.app(scope, receive, send)
             return
-        began, received, headers = time.monotonic(), 0, Headers(scope=scope)
+        began, headers = time.monotonic(), Headers(scope=scope)
+        room = self._for_scripts if scope["path"] in SCRIPT_PATHS else self._for_others
+        body = _Body(scope, headers, receive, room)
 
-        complete = False
+        async def send_and_close(message: Message) -> None:
+            if message["type"] == "http.response.start" and body.must_close(message["status"]):
+                message = {**message, "headers": [*message.get("headers", ()), (b"connection", b"close")]}
+            await send(message)
 
-        async def next_part() -> Message:
-            try:
-                if scope["path"].startswith("/api/") and (
-                    "content-length" in headers or "transfer-encoding" in headers
-                ):
-                    await identify(HTTPConnection(scope))  # FastAPI would read the body first, for anyone
-                return await asyncio.wait_for(receive(), began + BODY_SECONDS - time.monotonic())
-            except HarrowError as error:
-                raise HTTPException(error.status, str(error), {"WWW-Authenticate": "Bearer"}) from None
-            except TimeoutError:
-                raise HTTPException(
-                    408, f"a request must arrive within {BODY_SECONDS} s", {"Connection": "close"}
-                ) from None
-
-        async def receive_within_cap() -> Message:
-            nonlocal received, complete
-            if max(received, int(headers.get("content-length", 0))) <= MAX_BODY_BYTES:
-                message = await (receive() if complete else next_part())
-                complete = not message.get("more_body")
-                received += len(message.get("body", b""))
-                if received <= MAX_BODY_BYTES:
-                    return message
-            raise HTTPException(
-                413, f"a request may have at most {MAX_BODY_BYTES // 2**20} MiB", {"Connection": "close"}
-            )
-
-        app = self._for_origin(headers)
-        await app(scope, receive if scope["path"] in SCRIPT_PATHS else receive_within_cap, send)
+        try:
+            await self._for_origin(headers)(scope, body.receive, send_and_close)
+        finally:
+            room.free += body.size
         took, slow = time.monotonic() - began, self.farm.settings.server.slow_request_seconds
         if 0 < slow < took and not scope.get("harrow.waits"):
             log.warning("%s %r took %.1f s", scope["method"], scope["path"], took)

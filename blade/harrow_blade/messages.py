@@ -5,7 +5,7 @@ message that has gathered. The blade starts with `Hello`. Blades outlive an engi
 fields are only added, and both sides ignore messages and fields that they do not know.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Literal, NotRequired, TypedDict
 
 import msgpack
@@ -13,7 +13,10 @@ import msgpack
 PROTOCOL = 1
 SOCKET_PATH = "/api/v1/blades/socket"
 MAX_FRAME_BYTES = 16 * 2**20
+MAX_STRUCTURE_BYTES = 2 * 2**20  # of a blade's frame, besides its text and data; a byte of it can unpack to sixty
 ACKNOWLEDGE_OUTPUT_EVERY = 64 * 2**10
+
+_PAYLOADS = b"\xc4\xc5\xc6\xd9\xda\xdb"  # the first bytes of msgpack's bin and longer str types
 
 Key = tuple[str, int, int]  # the job's UID, the tid, and the attempt
 
@@ -185,6 +188,48 @@ ToBlade = Welcome | Refusal | Run | Stop | Logged | Acknowledge | Dismiss
 def pack(messages: Sequence[FromBlade | ToBlade]) -> bytes:
     frame: bytes = msgpack.packb(messages)
     return frame
+
+
+def frames(messages: Iterable[ToBlade]) -> Iterator[bytes]:
+    """As few as can hold these messages, however long their commands are."""
+    packer, size = msgpack.Packer(), 0
+    gathered: list[bytes] = []
+    for packed in map(packer.pack, messages):
+        if gathered and size + len(packed) > MAX_FRAME_BYTES // 2:
+            yield b"".join([packer.pack_array_header(len(gathered)), *gathered])
+            gathered, size = [], 0
+        gathered.append(packed)
+        size += len(packed)
+    if gathered:
+        yield b"".join([packer.pack_array_header(len(gathered)), *gathered])
+
+
+def unpack_reports(frame: bytes) -> Any:
+    """For the engine. Unless a frame is too short to matter, it is measured before anything is built from it."""
+    if len(frame) > 2048:
+        reader = msgpack.Unpacker(read_size=len(frame), max_buffer_size=len(frame))
+        reader.feed(frame)
+        try:
+            if len(frame) > MAX_STRUCTURE_BYTES:
+                _measure(reader, frame)
+            else:
+                reader.skip()  # unpacking sets aside room for whatever length an array claims
+        except msgpack.OutOfData:
+            raise ValueError("the frame ends early") from None
+    return unpack(frame)
+
+
+def _measure(reader: Any, frame: bytes) -> None:
+    payload = 0
+    for _ in range(reader.read_array_header()):
+        if not (fields := reader.read_map_header()):
+            raise ValueError("a message needs a type")
+        for _ in range(2 * fields):
+            start = reader.tell()
+            reader.skip()
+            payload += reader.tell() - start - 2 if frame[start] in _PAYLOADS else 0
+            if reader.tell() - payload > MAX_STRUCTURE_BYTES:
+                raise ValueError(f"a frame may have {MAX_STRUCTURE_BYTES} bytes besides its text and data")
 
 
 def unpack(frame: bytes) -> Any:
