@@ -59,7 +59,7 @@ def fill(farm, jobs, tasks):
     farm.blade(slots=8)
 
 
-def visit(page, farm, place):
+def visit(page, place):
     """From the click on a link until its page is drawn with its data."""
     page.evaluate(
         """place => new Promise((drawn) => {
@@ -70,7 +70,6 @@ def visit(page, farm, place):
         })""",
         place,
     )
-    assert page.title() != "Harrow", f"{farm.url}/#/{place} shows an error"
 
 
 def time_pages(pages):
@@ -80,7 +79,8 @@ def time_pages(pages):
             for farm, page in pages.items():
                 page.evaluate("location.hash = '#/nowhere'")
                 page.get_by_text("no such page").wait_for()
-                times[farm].append(seconds(partial(visit, page, farm, place)))
+                times[farm].append(seconds(partial(visit, page, place)))
+                assert page.title() != "Harrow", f"{place}: {page.inner_text('body')}\n{farm.output('server')}"
         yield ratio_row(f"Dashboard: {name}", *map(statistics.median, times.values()))
 
 

@@ -5,11 +5,10 @@ import re
 from pathlib import Path
 
 import pytest
-import yaml
 from prometheus_client.parser import text_string_to_metric_families
 
 from harrow_api.metrics import MAX_LABEL_VALUES
-from tests.operator.helm import template
+from tests.operator.helm import render, template
 from tests.support.processes import job
 
 ROOT = Path(__file__).parents[2]
@@ -65,13 +64,11 @@ def test_every_metric_that_is_named_exists(names, file):
 
 
 def test_the_charts_monitoring_is_optional_and_scrapes_the_real_service_with_a_token():
-    def rendered(*switches):
-        return list(filter(None, yaml.safe_load_all(template(*(f"--set=monitoring.{it}" for it in switches)).stdout)))
-
-    assert not [it for it in rendered() if "monitoring" in it["apiVersion"]]
+    assert not [it for it in render() if "monitoring" in it["apiVersion"]]
     assert "tokenSecret.name" in template("--set=monitoring.serviceMonitor.enabled=true").stderr
-    parts = [f"{part}.enabled=true" for part in ("serviceMonitor", "alerts", "grafana")]
-    found = {(it["kind"], it["metadata"]["name"]): it for it in rendered(*parts, "serviceMonitor.tokenSecret.name=m")}
+    parts = [f"--set=monitoring.{part}.enabled=true" for part in ("serviceMonitor", "alerts", "grafana")]
+    documents = render(*parts, "--set=monitoring.serviceMonitor.tokenSecret.name=m")
+    found = {(it["kind"], it["metadata"]["name"]): it for it in documents}
     monitor, service = found["ServiceMonitor", "harrow"]["spec"], found["Service", "harrow"]
     assert monitor["selector"]["matchLabels"].items() <= service["metadata"]["labels"].items()
     assert monitor["endpoints"][0]["port"] == service["spec"]["ports"][0]["name"]

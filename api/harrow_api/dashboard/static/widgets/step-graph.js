@@ -5,7 +5,7 @@ import { number } from "../lib/format.js";
 import { linkWith } from "../lib/route.js";
 import { card, muted, progressBar } from "./parts.js";
 
-const [WIDTH, HEIGHT, COLUMN_GAP, ROW_GAP] = [164, 62, 44, 14];
+const [WIDTH, HEIGHT, COLUMN_GAP, ROW_GAP] = [146, 56, 32, 14];
 const pixels = (sizes) => Object.fromEntries(Object.entries(sizes).map(([name, size]) => [name, `${size}px`]));
 
 /** Each step stands one column to the right of the furthest that it needs. */

@@ -12,7 +12,8 @@ class FramePicture extends HTMLElement {
   #url;
 
   connectedCallback() {
-    lanes.push(lanes.shift().then(() => this.isConnected && this.#show()));
+    if (this.closest("aside")) this.#show(); // the open task does not wait behind the others
+    else lanes.push(lanes.shift().then(() => this.isConnected && this.#show()));
   }
 
   disconnectedCallback() {
