@@ -103,7 +103,8 @@ class Agent:
         elif kind == "dismiss":
             self._draining = self._said_draining = self._dismissed = True
         elif held := self._attempts.get(message.get("key")):
-            if kind == "acknowledge" and held.result:
+            # One for an earlier connection is not enough: our hello named the attempt, so the engine awaits its end.
+            if kind == "acknowledge" and held.result_sent:
                 del self._attempts[held.key]
                 held.output.discard()
             elif kind == "logged":

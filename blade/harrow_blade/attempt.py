@@ -32,7 +32,7 @@ class Attempt:
         self._expansions: list[Expansion] = []
         self._on_news = on_news
         self._finishing = threading.Lock()
-        self._announced = self._result_sent = False
+        self._announced = self.result_sent = False
         self._percent_sent: int | None = None
         self._expansions_sent = 0
 
@@ -112,7 +112,7 @@ class Attempt:
     def rewind(self) -> None:
         """After a reconnect, send again all that the engine has not confirmed."""
         self.output.rewind()
-        self._percent_sent, self._expansions_sent, self._result_sent = None, 0, False
+        self._percent_sent, self._expansions_sent, self.result_sent = None, 0, False
         self.announce()
 
     def collect(self, messages: list[FromBlade]) -> int:
@@ -131,7 +131,7 @@ class Attempt:
         if (percent := self.percent) is not None and percent != self._percent_sent:
             self._percent_sent = percent
             messages.append({"type": "progress", "key": self.key, "percent": percent})
-        if result and not self._result_sent and offset + len(data) == result["output_size"]:
-            self._result_sent = True
+        if result and not self.result_sent and offset + len(data) == result["output_size"]:
+            self.result_sent = True
             messages.append(result)
         return len(data) + 300

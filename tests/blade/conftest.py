@@ -21,7 +21,7 @@ class Engine:
     def __init__(self, folder, tls=None):
         self.folder = folder
         self.token, self.status, self.refusal = "secret", None, None
-        self.acknowledging = True
+        self.acknowledging, self.with_welcome = True, []
         self.messages, self.logs, self.denied = [], defaultdict(bytearray), 0
         self.socket, self.blades = None, []
         self._tids = itertools.count(1)
@@ -53,7 +53,7 @@ class Engine:
     def _answer(self, message, confirmed):
         key = message.get("key")
         if message["type"] == "hello":
-            return [self.refusal or {"type": "welcome", "heartbeat_seconds": 0.2}]
+            return [self.refusal or {"type": "welcome", "heartbeat_seconds": 0.2}, *self.with_welcome]
         if message["type"] == "output":
             log, offset = self.logs[key], message["offset"]
             assert offset <= len(log)

@@ -42,6 +42,17 @@ def render_during_an_outage(engine, **variables):
     return engine.result(key), "started\n" + "".join(f"{number}\n" for number in range(1, 1_000_001))
 
 
+def test_a_result_that_a_hello_named_is_sent_even_if_its_earlier_acknowledgement_comes_first(engine):
+    """The engine counts what a hello names as taking a slot, until it hears the result."""
+    engine.start_blade()
+    engine.acknowledging = False
+    key = engine.start("true")
+    engine.result(key)
+    engine.with_welcome = [{"type": "acknowledge", "key": key}]
+    engine.socket.close()
+    wait_until(lambda: len(engine.seen("result", key)) == 2, "the result again", 10)
+
+
 def test_output_from_an_outage_arrives_whole(engine):
     result, printed = render_during_an_outage(engine)
     assert result["code"] == 0

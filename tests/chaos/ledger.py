@@ -16,7 +16,7 @@ class Evidence:
     jobs: dict  # as Load.accounts gives them
     ledger: list  # its lines
     harms: dict  # as in Faults
-    in_use: int  # licences and slots, once all is over
+    in_use: list  # the limits and blades that are not free once all is over
     crashes: list  # the processes that printed a traceback
 
     def attempts(self):
@@ -51,7 +51,7 @@ def violations(evidence):
             yield from _order(evidence, job, task, starts, ends)
     yield from _limits(evidence, starts, ends)
     if evidence.in_use:
-        yield f"stuck: an idle farm has {evidence.in_use} licences and slots in use"
+        yield f"stuck: the farm is idle, yet these are in use: {evidence.in_use}"
     for name in evidence.crashes:
         yield f"crashed: {name} printed a traceback"
 

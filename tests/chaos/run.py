@@ -58,8 +58,8 @@ def _comes_true(condition):
 
 def gather(rig, load, harms):
     def in_use():
-        busy = sum(blade["slots"] - blade["freeSlots"] for blade in rig.insist("GET", "/blades")["items"])
-        return busy + rig.insist("GET", "/limits/licence")["status"]["inUse"]
+        busy = [blade for blade in rig.insist("GET", "/blades")["items"] if blade["freeSlots"] != blade["slots"]]
+        return busy + [limit for limit in rig.insist("GET", "/limits")["items"] if limit["status"]["inUse"]]
 
     _comes_true(lambda: not load.watch() and not in_use())
     acknowledged = {job["metadata"]["name"]: job["metadata"]["uid"] for job in load.acknowledged}

@@ -72,7 +72,7 @@ FORGERIES = [
     ("limit broken: 6 tasks held licence", lambda it: start_early(it, "render", 6)),
     ("log damaged", lambda it: first_task(it).update(output=first_task(it)["output"].replace("ended", "\0" * 5))),
     ("stuck", lambda it: it.jobs["shot1"]["status"].update(phase="Running")),
-    ("stuck", lambda it: setattr(it, "in_use", 1)),
+    ("stuck", lambda it: it.in_use.append("licence")),
 ]
 
 

@@ -15,7 +15,7 @@ MEMORY_GRAIN = 256 * 2**20
 
 Amount = Annotated[int, Field(ge=0, le=2**62)]
 Word = Annotated[Text, Field(max_length=253)]
-Words = Annotated[tuple[Word, ...], Field(max_length=1024)]
+Words = Annotated[tuple[Word, ...], Field(max_length=1024, fail_fast=True)]
 Key = tuple[Word, Count, Count]
 
 
@@ -24,7 +24,7 @@ class _Report(BaseModel):
 
 
 class Heartbeat(_Report):
-    metrics: Annotated[dict[Word, float], Field(max_length=64)]
+    metrics: Annotated[dict[Word, float], Field(max_length=64, fail_fast=True)]
 
 
 class Hello(Heartbeat):
@@ -39,7 +39,7 @@ class Hello(Heartbeat):
     gpus: Count
     bucket: tuple[Word, Word] = ("", "")
     draining: bool
-    attempts: tuple[tuple[Key, Count], ...]
+    attempts: Annotated[tuple[tuple[Key, Count], ...], Field(fail_fast=True)]
 
     def facts(self, who: Principal, address: str) -> BladeFacts:
         place = who.placement or Placement(self.name, self.name, *self.bucket)

@@ -24,8 +24,8 @@ from harrow_engine.state.blade import Blade
 log = logging.getLogger(__name__)
 
 HELLO_SECONDS = 30
-ORDERS_PER_FRAME = 64
-_MALFORMED = (ValueError, LookupError, TypeError)
+UNCOMMITTED_BYTES = 4 * 2**20  # that a blade may send ahead of the store, and as much again for each of its attempts
+_MALFORMED = (ValueError, LookupError, TypeError, ArithmeticError)
 
 router = APIRouter()
 
@@ -35,7 +35,7 @@ async def serve_blade(socket: WebSocket, who: Annotated[Principal, BLADES]) -> N
     await socket.accept()
     with suppress(WebSocketDisconnect, TimeoutError):
         try:
-            hello, *rest = messages.unpack(await asyncio.wait_for(socket.receive_bytes(), HELLO_SECONDS))
+            hello, *rest = messages.unpack_reports(await asyncio.wait_for(socket.receive_bytes(), HELLO_SECONDS))
             link = _Link(services_of(socket), socket, _join(socket, who, hello))
         except (HarrowError, *_MALFORMED) as error:
             cause = describe_errors(error.errors()) if isinstance(error, ValidationError) else str(error)
@@ -94,13 +94,15 @@ class _Link:
         await self.socket.send_bytes(messages.pack([{"type": "welcome", "heartbeat_seconds": heartbeat}]))
         while True:
             orders = await self.outbox.get()
-            told = [message for order in orders if (message := message_for(self.farm, self.blade, order))]
-            for start in range(0, len(told), ORDERS_PER_FRAME):
-                await self.socket.send_bytes(messages.pack(told[start : start + ORDERS_PER_FRAME]))
+            told = (message for order in orders if (message := message_for(self.farm, self.blade, order)))
+            for frame in messages.frames(told):
+                await self.socket.send_bytes(frame)
+            self.outbox.task_done()
             if Order("hang up") in orders:
                 return
 
     async def _receive(self, reports: Any) -> None:
+        ahead = 0
         while self.engine.links.get(self.blade) is self.deliver:
             self.blade.heard = self.farm.now()
             for report in reports:
@@ -111,7 +113,12 @@ class _Link:
                 else:
                     self._take(report)
             self.engine.wake()
-            reports = messages.unpack(await self.socket.receive_bytes())
+            if ahead > UNCOMMITTED_BYTES * (1 + len(self.blade.attempts)):
+                await self.engine.commit()
+                await self.outbox.join()  # nor may it leave its answers unread
+                ahead = 0
+            reports = messages.unpack_reports(frame := await self.socket.receive_bytes())
+            ahead += len(frame)
 
     async def _expand(self, report: Expansion) -> None:
         """The blade's later reports wait, since the attempt's result must not overtake the tasks that it added."""
@@ -124,7 +131,7 @@ class _Link:
         match report["type"]:
             case "result":
                 ending = Ending.model_validate(report)
-                self._check_size(ending.output_size)
+                ending.output_size = min(ending.output_size, self._longest_log)
                 blades.report(farm, blade, ending.key, ending.result())
             case "output":
                 self._log(report["key"], int(report["offset"]), memoryview(report["data"]).tobytes())
@@ -137,12 +144,14 @@ class _Link:
 
     def _log(self, key: messages.Key, offset: int, data: bytes) -> None:
         end = offset + len(data)
-        self._check_size(offset)
-        if attempt := self.blade.attempts.get(key):
+        if not 0 <= offset <= 2**62:
+            raise ValueError(f"no output starts at byte {offset}")
+        if (attempt := self.blade.attempts.get(key)) and end <= self._longest_log:
             self.engine.logs.add(attempt, offset, data)
         if end // messages.ACKNOWLEDGE_OUTPUT_EVERY > offset // messages.ACKNOWLEDGE_OUTPUT_EVERY:
             self.farm.tell(self.blade, Order("logged", key, end))
 
-    def _check_size(self, size: int) -> None:
-        if not 0 <= size <= 2**40:
-            raise ValueError(f"no output is {size} bytes long")
+    @property
+    def _longest_log(self) -> int:
+        """The blade applies the cap. This stops one that does not, yet spares an attempt that began under a higher."""
+        return 2 * max(self.farm.settings.storage.max_log_bytes, 2**30)
