@@ -17,7 +17,7 @@ from harrow_engine.farm.actions import Action
 from harrow_engine.graph.nodes import Fragment
 from harrow_engine.identity import Principal
 from harrow_engine.intake import RESTORES_ANNOTATION, Intake
-from harrow_engine.policy import branch_name, subject
+from harrow_engine.policy import branch_name, is_automatic, subject
 from harrow_engine.specs import Specs
 from harrow_engine.state.job import Job
 from harrow_engine.state.limit import limit_name
@@ -168,11 +168,13 @@ class Desk:
         if isinstance(wanted, kinds.Job) and isinstance(current, kinds.Job):
             jobs.check_edit(current.spec, wanted.spec)
             self._check_names(wanted.spec, current.spec)
+            if wanted.spec.after_jobs != current.spec.after_jobs:
+                jobs.check_no_cycle(self.farm, self.farm.job_with_uid(current.metadata.uid), wanted.spec.after_jobs)
         elif current.metadata.uid is None:
             await self._create_policy(wanted, who, "edit", patch)
             return
         else:
-            self.farm.policy.check(wanted)
+            self._check_policy(wanted)
         # What validation made of the patch, such as a number for "5", is what Kubernetes needs.
         changes["spec"] = _difference(current.spec.as_written(), wanted.spec.as_written())
         if wanted.manifest() != current.manifest():
@@ -184,9 +186,15 @@ class Desk:
                 _brief(changes["spec"]),
             )
 
+    def _check_policy(self, resource: Resource) -> None:
+        self.farm.policy.check(resource)
+        holder = self.farm.policy.resource(resource.kind, subject(resource))
+        if holder and holder.name != resource.name and not is_automatic(holder):
+            raise Conflict(f"spec.path: Branch {holder.name} already describes {subject(resource)}; edit or delete it")
+
     async def _create_policy(self, resource: Resource, who: Principal, action: str, fields: dict[str, Any]) -> None:
         self.engine.check_store()
-        self.farm.policy.check(resource)
+        self._check_policy(resource)
         await self._take(await self.specs.create(parse_resource(_as_new(resource))), who, action, _brief(fields))
 
     async def delete(self, current: Resource, who: Principal) -> None:

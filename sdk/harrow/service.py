@@ -44,9 +44,9 @@ class Service:
 def parse_service(text: str) -> Service:
     if len(text) > MAX_LENGTH:
         raise Invalid(f"a service expression may have at most {MAX_LENGTH} characters")
-    if not text.strip(", \t\r\n"):
+    if not (text := _trimmed(text)):
         return Service(frozenset(), False, lambda held, metrics: True)
-    parser = _Parser(text.rstrip(", \t\r\n"))
+    parser = _Parser(text)
     test = parser.expression(0, 0)
     if parser.kind != "end":
         parser.fail("expected an operator such as && or ||")
@@ -54,7 +54,11 @@ def parse_service(text: str) -> Service:
 
 
 def all_of(*services: str) -> str:
-    return ",".join(filter(None, (service.strip(", \t\r\n") for service in services)))
+    return ",".join(filter(None, map(_trimmed, services)))
+
+
+def _trimmed(text: str) -> str:
+    return " ".join(text.split()).strip(", ")
 
 
 class _Parser:

@@ -158,3 +158,29 @@ def test_a_job_that_the_store_has_lost_runs_nothing_until_it_is_retried(running,
             assert len(blade.attempts) == (0 if phase == "Succeeded" else 3)
 
     asyncio.run(scenario())
+
+
+def test_after_a_restart_a_twin_must_leave_a_busy_blade_time_to_come_back(running):
+    async def scenario():
+        async with running() as desk:
+            join(desk, instance="first")
+            await desk.submit(resources.Job.parse(job("true")), ADMIN)
+        async with running() as desk:
+            with pytest.raises(Conflict, match="about to reconnect"):
+                join(desk, instance="twin")
+            assert len(join(desk, instance="first").attempts) == 1
+
+    asyncio.run(scenario())
+
+
+def test_a_skip_in_a_job_that_stays_failed_shows_after_a_restart(running):
+    async def scenario():
+        async with running() as desk:
+            blade = join(desk, slots=3)
+            failed = await desk.submit(resources.Job.parse(job("false", frames="1-3")), ADMIN)
+            await finish_all(desk, blade, Result(1))
+            await desk.act(failed, "skip", ADMIN, [1])
+        async with running() as desk:
+            assert status.task_counts(desk.farm.job(1))["error"] == 2
+
+    asyncio.run(scenario())

@@ -5,6 +5,7 @@ import pytest
 from harrow.errors import Invalid
 from harrow.manifests import read_documents
 from harrow.resources import parse_resource
+from harrow.service import parse_service
 
 JOB = """\
 apiVersion: harrow.farm/v1alpha1
@@ -65,6 +66,10 @@ def test_json_keeps_any_character():
     assert read_documents(json.dumps(document, indent="\t").encode(), "f.json") == [document]
 
 
+def test_a_service_may_end_in_any_kind_of_space():
+    assert parse_service("linux,\u00a0").atoms == {"linux"}
+
+
 def test_anchors_and_merges_work():
     text = "{kind: Job, spec: {steps: [&a {name: a, command: [x], slots: 2}, {<<: *a, name: b}]}}"
     assert [(step.name, step.slots) for step in load(text)[0].spec.steps] == [("a", 2), ("b", 2)]
@@ -121,6 +126,9 @@ def step(name="a", **fields):
         ({"steps": [step(service="a &&")]}, r"spec.steps\[0\].service: expected a key"),
         ({"steps": [step(resources={"memory": "16"})]}, "only 16 bytes"),
         ({"steps": [step()], "owner": "../x"}, "spec.owner: .* cannot be an owner"),
+        ({"steps": [step()], "after": "20270105"}, "spec.after: cannot read '20270105' as a time"),
+        ({"steps": [step()], "deadline": "2027-01-05 22:00"}, "spec.deadline: it needs a time zone"),
+        ({"steps": [step(frames="1")], "env": {"A": "$(FRAME)"}}, "spec.env: .* only in a step's"),
         ({"steps": [step()], "priority": "nan"}, "spec.priority"),
     ],
 )

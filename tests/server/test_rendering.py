@@ -127,3 +127,13 @@ def test_bad_input_is_refused_by_field_and_leaves_nothing(farm):
         reply = farm.api.post("/jobs", json=manifest)
         assert (reply.status_code, reply.json()["detail"][: len(message)]) == (422, message)
     assert farm.api.get("/jobs").json()["items"] == []
+
+
+def test_edits_that_could_only_mislead_are_refused(farm):
+    farm.submit(job("true", name="first"))
+    farm.submit(job("true", name="second", afterJobs=["first"]))
+    assert "would wait for itself" in farm.api.patch("/jobs/first", json={"spec": {"afterJobs": ["second"]}}).text
+    replies = [
+        farm.api.put(f"/branches/{name}", json={"metadata": {"name": name}, "spec": {"path": "/prj"}}) for name in "ab"
+    ]
+    assert [reply.status_code for reply in replies] == [201, 409]

@@ -111,3 +111,12 @@ def test_a_second_server_refuses_a_data_folder_that_is_in_use(farm):
         [HARROW, "serve", "--data", farm.data, "--listen", "127.0.0.1:0"], capture_output=True, text=True
     )
     assert second.returncode == 1 and f"another server is using {farm.data}" in second.stderr
+
+
+def test_a_second_blade_of_the_same_name_gives_up_and_takes_no_task(start_farm):
+    farm = start_farm(settings={"failures": {"sickSeconds": 6}})
+    farm.blade()
+    jid = farm.submit(job("sleep", "600"))
+    assert farm.blade().wait() == 1
+    assert "give this one its own --name" in farm.output("blade1")
+    assert farm.tasks(jid)[0]["attempts"] == 1

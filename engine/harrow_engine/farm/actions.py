@@ -59,6 +59,7 @@ def act(farm: Farm, job: Job, action: Action, who: str, tids: Sequence[int] | No
     if chosen and job.memo.halted and action != "kill":
         transitions.set_halted(farm, job, "")
     if chosen:
+        farm.save(job)  # its row holds the counts that are shown once it is unloaded
         listed = ", ".join(map(str, chosen[:20])) + (f" and {len(chosen) - 20:,} more" if len(chosen) > 20 else "")
         farm.record(job, who, action, f"task{'s' * (len(chosen) > 1)} {listed}")
     transitions.review(farm, job)

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from itertools import count
 from typing import Any
 
-from harrow.errors import Conflict, Forbidden
+from harrow.errors import Conflict, Forbidden, Invalid
 from harrow_engine.farm import attempts, hosts
 from harrow_engine.farm.changes import Order
 from harrow_engine.farm.failures import Result
@@ -15,6 +15,7 @@ from harrow_engine.state.capacity import Capacity
 from harrow_engine.state.job import Key
 
 MISSED_HEARTBEATS = 3  # after this many a blade gets no new work, although it is not lost yet
+RECONNECT_SECONDS = 10
 _serials = count()
 
 
@@ -25,8 +26,7 @@ def join(farm: Farm, facts: BladeFacts, held: Mapping[Key, int]) -> Blade:
         raise Forbidden(f"the name {facts.name} belongs to a blade with another credential")
     restarted = blade is not None and blade.facts.instance != facts.instance
     if blade and restarted:
-        if blade.connected:
-            raise Conflict(f"another blade named {facts.name} is connected; give this one its own --name")
+        _check_name_is_free(farm, blade, facts.instance)
         remove(farm, blade, Result(None, "lost", f"blade {facts.name} restarted"))
     if blade is None or restarted:
         retiring = blade is not None and blade.retiring
@@ -47,6 +47,19 @@ def join(farm: Farm, facts: BladeFacts, held: Mapping[Key, int]) -> Blade:
     for key in blade.strays:
         farm.tell(blade, Order("stop", key))
     return blade
+
+
+def _check_name_is_free(farm: Farm, holder: Blade, instance: str) -> None:
+    """A twin that took the name would have the holder's tasks run again beside it. Invalid tells it to give up."""
+    now = farm.now()
+    if holder.connected:
+        if holder.rival[0] != instance:
+            holder.rival = instance, now
+        refusal = Invalid if holder.heard > holder.rival[1] else Conflict
+        raise refusal(f"another blade named {holder.name} is connected; give this one its own --name")
+    # Since the engine started it has not been heard at all.
+    if holder.attempts and not holder.facts.pool and holder.heard < farm.listening_since > now - RECONNECT_SECONDS:
+        raise Conflict(f"another blade named {holder.name} has tasks, and may be about to reconnect")
 
 
 def enrol(farm: Farm, facts: BladeFacts) -> Blade:

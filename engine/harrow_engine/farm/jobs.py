@@ -101,6 +101,16 @@ def check_edit(old: JobSpec, new: JobSpec) -> None:
                 raise Invalid(f"spec.steps[{number}].{field}: it {fixed}")
 
 
+def check_no_cycle(farm: Farm, job: Job, after_jobs: list[str]) -> None:
+    pending, seen = list(after_jobs), set()
+    while pending:
+        if (other := farm.find_job(pending.pop())) is job:
+            raise Invalid(f"spec.afterJobs: a cycle: job {job.jid} would wait for itself")
+        if other and other not in seen:
+            seen.add(other)
+            pending += other.memo.awaited
+
+
 def edit(farm: Farm, job: Job, resource: resources.Job) -> None:
     old, new = job.spec, resource.spec
     check_edit(old, new)

@@ -56,6 +56,7 @@ class Blade:
     metrics: dict[str, float] = field(default_factory=dict)
     attempts: dict["Key", "Attempt"] = field(default_factory=dict)
     strays: dict["Key", int] = field(default_factory=dict)  # superseded attempts that still take these many slots
+    rival: tuple[str, float] = ("", 0)  # another process that wants its name, and since when
     profile: "Profile | None" = None
     listed: "tuple[int, int, Blade] | None" = None  # its entry among its profile's free blades
 

@@ -1,9 +1,20 @@
 """What every kind of resource shares."""
 
+import re
 from collections.abc import Callable, Iterable, Mapping
+from datetime import datetime
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+from pydantic import (
+    AfterValidator,
+    AwareDatetime,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    model_validator,
+)
 from pydantic.alias_generators import to_camel
 
 from harrow.errors import Invalid
@@ -17,6 +28,7 @@ API_VERSION = f"{GROUP}/{VERSION}"
 
 NAME_PATTERN = r"^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$"
 MAX_REPORTED_ERRORS = 10
+_SAMPLE_TIME = "2027-01-05T22:00:00+01:00"
 
 
 class Model(BaseModel):
@@ -58,6 +70,8 @@ def describe_errors(errors: Iterable[Mapping[str, Any]]) -> str:
         cause = error["msg"].removeprefix("Value error, ")
         if error["type"] == "extra_forbidden":
             cause = "unknown field"
+        elif error["type"] == "timezone_aware":
+            cause = f"it needs a time zone, as in {_SAMPLE_TIME}"
         elif error["type"] == "string_pattern_mismatch" and error["ctx"]["pattern"] == NAME_PATTERN:
             cause = f"{error['input']!r} is not a valid name: use lower-case letters, digits, '-' and '.'"
         # A check on a whole object starts its message with the path of the field at fault.
@@ -96,11 +110,19 @@ def _storable(text: str) -> None:
     text.encode()  # refuses half a surrogate pair, which JSON can spell
 
 
+def _spelled_out(value: Any) -> Any:
+    """pydantic would read 20270105 as seconds since 1970."""
+    if not isinstance(value, datetime) and not re.match(r"[0-9]{4}-[0-9]{2}-[0-9]{2}", str(value)):
+        raise Invalid(f"cannot read {value!r} as a time; write it as {_SAMPLE_TIME}")
+    return value
+
+
 def _number_as_text(value: Any) -> Any:
     return str(value) if type(value) in (int, float) else value
 
 
 Text = Annotated[str, BeforeValidator(_whole_number_as_text), checked_by(_storable)]
+Time = Annotated[AwareDatetime, BeforeValidator(_spelled_out)]
 Name = Annotated[str, Field(pattern=NAME_PATTERN, max_length=253)]
 Count = Annotated[int, Field(ge=0, le=2**31 - 1)]
 Seconds = Annotated[float, Field(ge=0, le=10**9)]

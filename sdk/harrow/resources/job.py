@@ -3,7 +3,7 @@
 from graphlib import CycleError, TopologicalSorter
 from typing import Annotated, Literal, Self
 
-from pydantic import AwareDatetime, Field, model_validator
+from pydantic import Field, model_validator
 
 from harrow.errors import Invalid
 from harrow.frames import MAX_OVERLAPPING_FRAMES, Chunks, overlapping_frames, written_runs
@@ -20,6 +20,7 @@ from harrow.resources.common import (
     ServiceText,
     Status,
     Text,
+    Time,
     checked_by,
 )
 
@@ -183,7 +184,7 @@ class JobSpec(Model):
     branch: Text = Field("/", max_length=4096, description="The branch path asked for; status says where it landed.")
     paused: bool = Field(False, description="Start nothing new. Running tasks go on.")
     max_active: Count | None = Field(None, description="The most tasks that may run at once.")
-    after: AwareDatetime | None = Field(None, description="Start nothing before this time.")
+    after: Time | None = Field(None, description="Start nothing before this time.")
     after_jobs: list[Text] = Field(
         default_factory=list, description="Jobs, by name or by jid in quotes, that must succeed first."
     )
@@ -196,7 +197,7 @@ class JobSpec(Model):
         max_length=MAX_STEPS,
         description="The work. Step names, frames, chunk, needs and scouts are fixed once the job is accepted.",
     )
-    deadline: AwareDatetime | None = Field(None, description="It is flagged when the forecast misses this time.")
+    deadline: Time | None = Field(None, description="It is flagged when the forecast misses this time.")
     halt_after: Count | None = Field(
         None,
         description="Stop, as Failed, when this many tasks in a row end in error the same way. A retry or a skip "
@@ -212,6 +213,9 @@ class JobSpec(Model):
     def _steps_form_a_graph(self) -> Self:
         if bool(self.steps) == bool(self.spooled):
             raise Invalid(".steps: a spooled job has no steps" if self.steps else ".steps: a job needs a step")
+        for field, texts in ("env", self.env.values()), ("workingDir", [self.working_dir or ""]):
+            if self.steps and (used := placeholders_in(texts)):
+                raise Invalid(f".{field}: $({min(used)}) is replaced only in a step's command, env and outputs")
         _check_patterns(self.steps)
         steps: dict[str, Step] = {}
         chunks: dict[str, Chunks | None] = {}

@@ -33,6 +33,10 @@ class Blades(Model):
         "and those with the same image and volumes.",
     )
     wrapper: list[Text] = Field(default_factory=list, description="Put before every command, such as rez env.")
+    run_as_owner: bool = Field(
+        False,
+        description="For pods: run each command as its job's owner, by the chart's `owners`. The blade is then root.",
+    )
     max_idle_seconds: Seconds = Field(60, description="A blade goes after this long without work of its own.")
     max_life_seconds: Seconds = Field(
         7200, description="After this long a blade takes nothing new, finishes and goes. 0 means never."
