@@ -22,9 +22,11 @@ export function queryString(parameters) {
 
 export async function request(url, { headers, ...options } = {}) {
   const authorization = token() ? { Authorization: `Bearer ${token()}` } : {};
-  const response = await fetch(url, { ...options, cache: "no-store", headers: { ...authorization, ...headers } }).catch(() => {
-    throw new Error("the server does not answer");
-  });
+  const response = await fetch(url, { ...options, cache: "no-store", headers: { ...authorization, ...headers } }).catch(
+    () => {
+      throw new Error("the server does not answer");
+    },
+  );
   if (response.ok || response.status === 416) return response; // 416: a log has nothing new
   const { detail } = await response.json().catch(() => ({ detail: `the server answered ${response.status}` }));
   throw Object.assign(new Error(detail), { status: response.status });

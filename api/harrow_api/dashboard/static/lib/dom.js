@@ -50,7 +50,8 @@ function text(node, value) {
 function element(parent, node, view) {
   const { tag, props } = view;
   if (described.get(node)?.tag !== tag) {
-    node = tag === "svg" || parent instanceof SVGElement ? document.createElementNS(SVG, tag) : document.createElement(tag);
+    node =
+      tag === "svg" || parent instanceof SVGElement ? document.createElementNS(SVG, tag) : document.createElement(tag);
   }
   const before = described.get(node)?.props ?? {};
   described.set(node, view);
@@ -64,7 +65,8 @@ function element(parent, node, view) {
 function set(node, name, value) {
   if (name.startsWith("on")) node[name] = value || null;
   else if (name === "style") for (const property in value) node.style.setProperty(property, value[property]);
-  else if (name === "value" && node === document.activeElement) return; // someone is typing
+  else if (name === "value" && node === document.activeElement)
+    return; // someone is typing
   else if (LIVE.has(name)) node[name] = value ?? "";
   else if (value == null || (value === false && !name.startsWith("aria-"))) node.removeAttribute(name);
   else node.setAttribute(name, value);

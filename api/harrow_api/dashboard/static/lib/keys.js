@@ -19,7 +19,13 @@ const HELP = [
 
 export function showKeys() {
   const keys = (text) => text.split(" ").map((key) => (key === "…" ? " … " : h("kbd", key)));
-  inform("Keyboard", h("dl.facts", HELP.map(([names, meaning]) => [h("dt", keys(names)), h("dd", meaning)])));
+  inform(
+    "Keyboard",
+    h(
+      "dl.facts",
+      HELP.map(([names, meaning]) => [h("dt", keys(names)), h("dd", meaning)]),
+    ),
+  );
 }
 
 function walk(by) {

@@ -62,9 +62,12 @@ export class LogWindow {
   /** Each line with its offsets, as a terminal would leave it: without colour codes, or what a return overwrote. */
   *lines() {
     const decoder = new TextDecoder();
-    for (let from = 0; from < this.bytes.length; ) {
+    for (let from = 0; from < this.bytes.length;) {
       const to = this.bytes.indexOf(NEWLINE, from) + 1 || this.bytes.length;
-      const text = decoder.decode(this.bytes.subarray(from, to)).replace(/\x1b\[[0-9;?]*[A-Za-z]/g, "").trimEnd();
+      const text = decoder
+        .decode(this.bytes.subarray(from, to))
+        .replace(/\x1b\[[0-9;?]*[A-Za-z]/g, "")
+        .trimEnd();
       yield { from: this.start + from, to: this.start + to, text: text.slice(text.lastIndexOf("\r") + 1) };
       from = to;
     }

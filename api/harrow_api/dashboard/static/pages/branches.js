@@ -30,18 +30,32 @@ function name(branch, flat) {
   const names = namesIn(branch);
   const label = flat || !names.length ? path : names.at(-1);
   const style = { "--depth": flat ? 0 : names.length };
-  return h("div.indented", { style, title: path }, h("b", jobsLink({ branch: path }, label)), " ", paused && badge("paused"));
+  return h(
+    "div.indented",
+    { style, title: path },
+    h("b", jobsLink({ branch: path }, label)),
+    " ",
+    paused && badge("paused"),
+  );
 }
 
 function share({ status: { entitledShare, actualShare } }) {
   const mark = entitledShare > 0 && h("i.entitled", { style: { left: percent(entitledShare) } });
-  return h("div.share", { title: "The bar is the actual share, and the mark the entitled one" }, meter(actualShare), mark);
+  return h(
+    "div.share",
+    { title: "The bar is the actual share, and the mark the entitled one" },
+    meter(actualShare),
+    mark,
+  );
 }
 
 function view(branches, { params }) {
   const sought = (params.search ?? "").trim().toLowerCase();
   const found = branches.filter((it) => it.spec.path.toLowerCase().includes(sought));
-  const running = ({ spec, status }) => [number(status.runningTasks), "maxRunningTasks" in spec && muted(` of ${number(spec.maxRunningTasks)}`)];
+  const running = ({ spec, status }) => [
+    number(status.runningTasks),
+    "maxRunningTasks" in spec && muted(` of ${number(spec.maxRunningTasks)}`),
+  ];
   const warning = "No job is lost: its jobs move to the nearest branch above.";
   const columns = [
     ["Branch", (it) => name(it, sought), "fill"],
@@ -53,7 +67,10 @@ function view(branches, { params }) {
     ["Entitled", (it) => percent(it.status.entitledShare), "narrow number"],
     ["", (it) => h("div.actions", pauseButton(it), editButton(it, fields), removeButton(it, warning)), "narrow"],
   ];
-  const adding = [field("Path", "path", "/", { required: true, hint: "Such as /prj/train." }), field("Priority", "priority", 99)];
+  const adding = [
+    field("Path", "path", "/", { required: true, hint: "Such as /prj/train." }),
+    field("Priority", "priority", 99),
+  ];
   return [
     toolbar("Branches", searchBox(params, "Search branches"), addButton("Branch", adding)),
     h(

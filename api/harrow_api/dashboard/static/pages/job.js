@@ -65,7 +65,10 @@ function facts(job) {
     Deadline: job.deadline && when(job.deadline),
     Done: `${number(job.tasks.done)} of ${number(job.tasks.total)}`,
   };
-  return h("dl.inline", Object.entries(known).map(([name, value]) => value && h("div", h("dt", name), h("dd", value))));
+  return h(
+    "dl.inline",
+    Object.entries(known).map(([name, value]) => value && h("div", h("dt", name), h("dd", value))),
+  );
 }
 
 function why({ job, obstacles, conditions }) {
@@ -87,11 +90,20 @@ function why({ job, obstacles, conditions }) {
 
 function view({ overview, labels, task, errors, tab, tabData }, { params }) {
   const { job } = overview;
-  const choices = tabsOf(overview).map((name) => [TABS[name].label, linkWith({ tab: name, after: null }), name === tab]);
+  const choices = tabsOf(overview).map((name) => [
+    TABS[name].label,
+    linkWith({ tab: name, after: null }),
+    name === tab,
+  ]);
   return [
     h(
       "div.job-head",
-      h("div.toolbar", h("h1", h("span.muted", `${job.jid} `), job.title), badge(job.phase), mayChange(job) && jobActions([job], () => (location.hash = "#/jobs"))),
+      h(
+        "div.toolbar",
+        h("h1", h("span.muted", `${job.jid} `), job.title),
+        badge(job.phase),
+        mayChange(job) && jobActions([job], () => (location.hash = "#/jobs")),
+      ),
       facts(job),
       progressBar(job.tasks),
     ),
@@ -100,7 +112,8 @@ function view({ overview, labels, task, errors, tab, tabData }, { params }) {
       { class: task && "split" },
       h(
         "div.stack",
-        job.lateBecause && h("section.why.error", h("h2", "It will miss its deadline"), h("p", sentence(job.lateBecause))),
+        job.lateBecause &&
+          h("section.why.error", h("h2", "It will miss its deadline"), h("p", sentence(job.lateBecause))),
         why(overview),
         errors?.causes?.length > 0 && causesCard(job, errors, params),
         gridCard(overview, labels, params),

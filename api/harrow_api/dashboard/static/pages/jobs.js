@@ -7,7 +7,22 @@ import { linkTo, linkWith, setParams } from "../lib/route.js";
 import { app, now } from "../lib/state.js";
 import { toast } from "../widgets/dialog.js";
 import { jobActions } from "../widgets/job-actions.js";
-import { badge, button, chooser, empty, finishTime, jobsLink, muted, pager, progressBar, searchBox, table, tabs, toolbar, when } from "../widgets/parts.js";
+import {
+  badge,
+  button,
+  chooser,
+  empty,
+  finishTime,
+  jobsLink,
+  muted,
+  pager,
+  progressBar,
+  searchBox,
+  table,
+  tabs,
+  toolbar,
+  when,
+} from "../widgets/parts.js";
 import { savedFilters } from "../widgets/saved-filters.js";
 
 const PAGE_ROWS = 50;
@@ -21,7 +36,11 @@ function queryOf(params) {
   return { ...query, phase: phase?.split(","), sort, descending: order !== "up" };
 }
 
-const paramsOf = ({ descending, phase, ...rest }) => ({ ...rest, phase: phase?.join(), order: descending ? null : "up" });
+const paramsOf = ({ descending, phase, ...rest }) => ({
+  ...rest,
+  phase: phase?.join(),
+  order: descending ? null : "up",
+});
 
 async function load({ params }, previous) {
   const [board, saved, tiers, pools] = await Promise.all([
@@ -64,7 +83,12 @@ function tickColumn({ board: { items }, selection }) {
     select(selection, items.slice(Math.min(...ends), Math.max(...ends) + 1), target.checked);
   }
   const one = (job) =>
-    h("input", { type: "checkbox", "aria-label": `Select job ${job.jid}`, checked: selection.jobs.has(job.jid), onclick: (event) => tick(job, event) });
+    h("input", {
+      type: "checkbox",
+      "aria-label": `Select job ${job.jid}`,
+      checked: selection.jobs.has(job.jid),
+      onclick: (event) => tick(job, event),
+    });
   return [all, one, "tick"];
 }
 
@@ -75,14 +99,19 @@ function columns(data, params) {
     const href = linkWith({ sort: sort === "jid" ? null : sort, order: up ? "up" : null, after: null });
     return h("a.quiet", { href, "aria-current": current }, label, current && (up ? " ↓" : " ↑"));
   }
-  const filtering = (name, classes) => [sorted(sentence(name), name), (job) => jobsLink({ ...params, [name]: job[name], after: null }, job[name]), classes];
+  const filtering = (name, classes) => [
+    sorted(sentence(name), name),
+    (job) => jobsLink({ ...params, [name]: job[name], after: null }, job[name]),
+    classes,
+  ];
   const title = (job) => [
     h("a.title", { href: linkTo(`jobs/${job.jid}`), title: job.title, "data-row": "" }, job.title),
     job.lateBecause
       ? h("small.alarm", { title: job.lateBecause }, `Late: ${job.lateBecause}`)
       : !job.tasks.active && !job.paused && job.waiting && h("small", { title: job.waiting }, sentence(job.waiting)),
   ];
-  const progress = ({ tasks }) => h("div.progress", progressBar(tasks), muted(`${number(tasks.done)}/${number(tasks.total)}`));
+  const progress = ({ tasks }) =>
+    h("div.progress", progressBar(tasks), muted(`${number(tasks.done)}/${number(tasks.total)}`));
   return [
     tickColumn(data),
     [sorted("Jid", "jid", "down"), (job) => muted(job.jid), "narrow number"],
@@ -90,7 +119,11 @@ function columns(data, params) {
     [sorted("State", "phase"), (job) => badge(job.phase), "narrow"],
     [sorted("Progress", "progress", "down"), progress, "narrow"],
     ["Active", ({ tasks }) => (tasks.active ? number(tasks.active) : ""), "narrow number minor"],
-    [sorted("Errors", "errors", "down"), ({ tasks }) => tasks.error > 0 && h("b.alarm", number(tasks.error)), "narrow number minor"],
+    [
+      sorted("Errors", "errors", "down"),
+      ({ tasks }) => tasks.error > 0 && h("b.alarm", number(tasks.error)),
+      "narrow number minor",
+    ],
     filtering("owner", "narrow minor"),
     filtering("tier", "narrow minor"),
     [sorted("Priority", "priority", "down"), (job) => job.priority, "narrow number minor"],
@@ -106,7 +139,10 @@ function selectionBar({ board, selection }, params) {
   const most = Math.min(board.total, MAX_SELECTED);
   const clear = () => select(selection, jobs, false);
   const selectAll = () =>
-    get("/board", { ...queryOf(params), limit: most }).then(({ items }) => select(selection, items, true), (error) => toast(error.message, "error"));
+    get("/board", { ...queryOf(params), limit: most }).then(
+      ({ items }) => select(selection, items, true),
+      (error) => toast(error.message, "error"),
+    );
   return h(
     "div.selection",
     { role: "group", "aria-label": "Selected jobs" },
@@ -120,7 +156,11 @@ function selectionBar({ board, selection }, params) {
 function view(data, { params }) {
   const { board, selection } = data;
   const filtered = FILTERS.some((name) => params[name]);
-  const phaseTab = (label, phase, count) => [[label, " ", muted(number(count))], linkWith({ phase, after: null }), params.phase === phase];
+  const phaseTab = (label, phase, count) => [
+    [label, " ", muted(number(count))],
+    linkWith({ phase, after: null }),
+    params.phase === phase,
+  ];
   const typed = (name) =>
     h("input.short", {
       placeholder: `Any ${name}`,
@@ -130,9 +170,14 @@ function view(data, { params }) {
       onchange: ({ target }) => setParams({ [name]: target.value.trim(), after: null }),
     });
   const first = +(params.after ?? 0);
-  const nothing = filtered || first
-    ? empty("No job matches", "try fewer filters.", h("a.button", { href: "#/jobs" }, "Show all jobs"))
-    : empty("No jobs yet", "submit one, and it appears here.", h("code", "harrow submit --frames 1-10 -- echo {frame}"));
+  const nothing =
+    filtered || first
+      ? empty("No job matches", "try fewer filters.", h("a.button", { href: "#/jobs" }, "Show all jobs"))
+      : empty(
+          "No jobs yet",
+          "submit one, and it appears here.",
+          h("code", "harrow submit --frames 1-10 -- echo {frame}"),
+        );
   return [
     toolbar(
       "Jobs",
@@ -148,12 +193,21 @@ function view(data, { params }) {
       h(
         "header",
         tabs([
-          phaseTab("All", undefined, Object.values(board.phases).reduce((sum, count) => sum + count, 0)),
+          phaseTab(
+            "All",
+            undefined,
+            Object.values(board.phases).reduce((sum, count) => sum + count, 0),
+          ),
           ...PHASES.map((phase) => phaseTab(phase, phase, board.phases[phase] ?? 0)),
         ]),
         savedFilters(data.saved, queryOf(params), paramsOf),
       ),
-      board.items.length ? table(columns(data, params), board.items, (job) => ({ key: job.jid, class: selection.jobs.has(job.jid) && "selected" })) : nothing,
+      board.items.length
+        ? table(columns(data, params), board.items, (job) => ({
+            key: job.jid,
+            class: selection.jobs.has(job.jid) && "selected",
+          }))
+        : nothing,
       pager(params, board.next, `${number(first + 1)}–${number(first + board.items.length)} of ${number(board.total)}`),
     ),
     selection.jobs.size > 0 && selectionBar(data, params),

@@ -18,10 +18,19 @@ const fields = (spec) => [
 ];
 
 const HOLDER_COLUMNS = [
-  ["Held by", (it) => h("a.title", { href: linkTo(`jobs/${it.jid}`), "data-row": "" }, muted(`${it.jid} `), it.title), "fill"],
+  [
+    "Held by",
+    (it) => h("a.title", { href: linkTo(`jobs/${it.jid}`), "data-row": "" }, muted(`${it.jid} `), it.title),
+    "fill",
+  ],
   ["Owner", (it) => jobsLink({ owner: it.owner }, it.owner), "narrow"],
   ["Tasks", (it) => number(it.tasks), "narrow number"],
-  ["Hosts", ({ hosts }) => h("span", { title: hosts.join(", ") }, hosts.length > 3 ? plural(hosts.length, "host") : hosts.join(", ")), "size minor"],
+  [
+    "Hosts",
+    ({ hosts }) =>
+      h("span", { title: hosts.join(", ") }, hosts.length > 3 ? plural(hosts.length, "host") : hosts.join(", ")),
+    "size minor",
+  ],
 ];
 
 async function load() {
@@ -30,7 +39,11 @@ async function load() {
 }
 
 function limitCard(limit, holders) {
-  const { metadata: { name }, spec, status } = limit;
+  const {
+    metadata: { name },
+    spec,
+    status,
+  } = limit;
   const used = status.inUse + status.inUseOutside;
   const about = [
     `${number(used)}${"max" in spec ? ` of ${number(spec.max)}` : ""} ${spec.counting === "perHost" ? "hosts" : "in use"}`,
@@ -44,7 +57,11 @@ function limitCard(limit, holders) {
       "header",
       h("h2", name, " ", muted(about.filter(Boolean).join(" · "))),
       "max" in spec && h("div.progress", meter(used / spec.max, used >= spec.max ? "warning" : "active")),
-      h("div.actions", editButton(limit, fields), removeButton(limit, "Jobs whose manifests name it wait until it exists again.")),
+      h(
+        "div.actions",
+        editButton(limit, fields),
+        removeButton(limit, "Jobs whose manifests name it wait until it exists again."),
+      ),
     ),
     holders.length > 0 && table(HOLDER_COLUMNS, holders, (it) => ({ key: it.jid })),
   );
@@ -52,8 +69,17 @@ function limitCard(limit, holders) {
 
 const view = ({ limits, holders }) => [
   toolbar("Limits", addButton("Limit", fields({ counting: "perTask" }))),
-  limits.map((limit) => limitCard(limit, holders.filter((it) => it.limit === limit.metadata.name))),
-  !limits.length && h("section.card", empty("No limits", "a limit caps how many tasks may hold a licence, or any other counted thing, at once.")),
+  limits.map((limit) =>
+    limitCard(
+      limit,
+      holders.filter((it) => it.limit === limit.metadata.name),
+    ),
+  ),
+  !limits.length &&
+    h(
+      "section.card",
+      empty("No limits", "a limit caps how many tasks may hold a licence, or any other counted thing, at once."),
+    ),
 ];
 
 export default { title: () => "Limits", load, view };

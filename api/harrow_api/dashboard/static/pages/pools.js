@@ -37,10 +37,18 @@ function trouble({ size, reason, message, failures, retryAt }) {
 }
 
 function poolCard(pool, troubles) {
-  const { metadata: { name }, spec: { blades }, status } = pool;
+  const {
+    metadata: { name },
+    spec: { blades },
+    status,
+  } = pool;
   const image = blades?.template.spec?.containers?.[0]?.image;
   const about = blades
-    ? [`${number(status.blades)} of at most ${plural(blades.max, "blade")}`, blades.min && `at least ${blades.min}`, image]
+    ? [
+        `${number(status.blades)} of at most ${plural(blades.max, "blade")}`,
+        blades.min && `at least ${blades.min}`,
+        image,
+      ]
     : ["A queue; it starts no blades of its own"];
   return h(
     "section.card",
@@ -62,10 +70,18 @@ function poolCard(pool, troubles) {
 }
 
 function view({ pools, troubles }) {
-  const note = h("p.muted", "It starts as a queue. To give it blades of its own, apply a Pool manifest with a pod template.");
+  const note = h(
+    "p.muted",
+    "It starts as a queue. To give it blades of its own, apply a Pool manifest with a pod template.",
+  );
   return [
     toolbar("Pools", addButton("Pool", note)),
-    pools.map((pool) => poolCard(pool, troubles.filter((it) => it.pool === pool.metadata.name))),
+    pools.map((pool) =>
+      poolCard(
+        pool,
+        troubles.filter((it) => it.pool === pool.metadata.name),
+      ),
+    ),
   ];
 }
 

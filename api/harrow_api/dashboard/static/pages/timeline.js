@@ -18,7 +18,10 @@ async function load() {
   if (!latest.waiting && performance.now() - latest.asked > ASK_EVERY_SECONDS * 1000) {
     Object.assign(latest, { asked: performance.now(), waiting: true });
     get("/forecast", { maxAge: 60, limit: 200 })
-      .then((forecast) => ({ forecast, error: "" }), (error) => ({ error: error.message }))
+      .then(
+        (forecast) => ({ forecast, error: "" }),
+        (error) => ({ error: error.message }),
+      )
       .then((outcome) => Object.assign(latest, outcome, { waiting: false }))
       .then(app.draw);
   }
@@ -27,7 +30,8 @@ async function load() {
 
 function track(job, span) {
   const place = (time) => Math.min(100, Math.max(0, (100 * (time - now())) / span));
-  const stretch = (kind, from, to) => h("i", { class: kind, style: { left: `${place(from)}%`, width: `${place(to) - place(from)}%` } });
+  const stretch = (kind, from, to) =>
+    h("i", { class: kind, style: { left: `${place(from)}%`, width: `${place(to) - place(from)}%` } });
   const { start, earliest, finish, latest: last, deadline } = job;
   return h(
     "div.track",
@@ -39,7 +43,10 @@ function track(job, span) {
 
 function columns(jobs) {
   const span = 1.08 * Math.max(LEAST_SPAN_SECONDS, ...jobs.map((job) => (job.latest ?? 0) - now()));
-  const scale = h("div.ticks", TICKS.map((part) => h("span", part ? moment(now() + part * span) : "now")));
+  const scale = h(
+    "div.ticks",
+    TICKS.map((part) => h("span", part ? moment(now() + part * span) : "now")),
+  );
   const remark = ({ lateBecause, note }) => (lateBecause ? `Late: ${lateBecause}` : sentence(note));
   const title = (job) => [
     h("a.title", { href: linkTo(`jobs/${job.jid}`), "data-row": "" }, muted(`${job.jid} `), job.name),
@@ -58,12 +65,14 @@ function columns(jobs) {
 }
 
 function content({ forecast, error }) {
-  if (!forecast) return error ? empty("There is no forecast", error) : empty("Forecasting", "the scheduler is being run ahead.");
+  if (!forecast)
+    return error ? empty("There is no forecast", error) : empty("Forecasting", "the scheduler is being run ahead.");
   const { jobs, total } = forecast;
   if (!jobs.length) return empty("Nothing to forecast", "every job has ended.");
   return [
     table(columns(jobs), jobs, (job) => ({ key: job.jid })),
-    total > jobs.length && h("p.body.muted", `These are the first ${number(jobs.length)} of ${number(total)} to finish.`),
+    total > jobs.length &&
+      h("p.body.muted", `These are the first ${number(jobs.length)} of ${number(total)} to finish.`),
     error && h("p.body.alarm", `This forecast is from ${moment(forecast.time)}: ${error}`),
   ];
 }

@@ -42,7 +42,10 @@ export function causesCard(job, { causes, unexamined }, params) {
   return card(
     "Errors",
     h("a.button", { href: taskLink(next), "data-key": "e" }, "Next failed task"),
-    h("ul.causes", causes.slice(0, MAX_CAUSES_SHOWN).map((it) => cause(job, it))),
+    h(
+      "ul.causes",
+      causes.slice(0, MAX_CAUSES_SHOWN).map((it) => cause(job, it)),
+    ),
     others > 0 && h("p.body.muted", `The Tasks tab lists ${plural(others, "more failed task")}.`),
   );
 }

@@ -14,8 +14,17 @@ export function chart({ title, note, most, units = [1], format, labels, draw }) 
   return h(
     "figure.chart",
     h("figcaption", h("b", title), note),
-    h("div.scale", [top, top / 2, 0].map((value) => h("span", format(value)))),
-    h("div.plot", draw((value) => (100 * value) / top)),
-    h("div.labels", labels.map((label) => h("span", label))),
+    h(
+      "div.scale",
+      [top, top / 2, 0].map((value) => h("span", format(value))),
+    ),
+    h(
+      "div.plot",
+      draw((value) => (100 * value) / top),
+    ),
+    h(
+      "div.labels",
+      labels.map((label) => h("span", label)),
+    ),
   );
 }

@@ -23,11 +23,23 @@ function plot(points, title, field, format, units, note) {
       title: `${subject} ${format(point[field] ?? 0)}`,
       tabindex: -1,
       class: field,
-      style: { left: across(first - start), width: across(last - first + 1), "--height": `${height(point[field] ?? 0)}%` },
+      style: {
+        left: across(first - start),
+        width: across(last - first + 1),
+        "--height": `${height(point[field] ?? 0)}%`,
+      },
     });
   }
   const labels = [...new Set([points[0].title, points.at(-1).title])];
-  return chart({ title, note: muted(`${note}most ${format(most)}`), most, units, format, labels, draw: (height) => points.map((it) => bar(it, height)) });
+  return chart({
+    title,
+    note: muted(`${note}most ${format(most)}`),
+    most,
+    units,
+    format,
+    labels,
+    draw: (height) => points.map((it) => bar(it, height)),
+  });
 }
 
 function view(points, overview, params) {
@@ -36,12 +48,14 @@ function view(points, overview, params) {
   const mean = points.reduce((sum, it) => sum + it.seconds, 0) / points.length;
   return h(
     "div.body",
-    options.length > 1 && h("select", { "aria-label": "Step", onchange: ({ target }) => setParams({ step: target.value }) }, options),
+    options.length > 1 &&
+      h("select", { "aria-label": "Step", onchange: ({ target }) => setParams({ step: target.value }) }, options),
     points.length
       ? h(
           "div.charts",
           plot(points, "Time", "mostSeconds", duration, [1, 60, 3600], `mean ${duration(mean)}, `),
-          points.some((it) => it.peakMemory) && plot(points, "Peak memory", "peakMemory", bytes, [2, 2 ** 10, 2 ** 20, 2 ** 30], ""),
+          points.some((it) => it.peakMemory) &&
+            plot(points, "Peak memory", "peakMemory", bytes, [2, 2 ** 10, 2 ** 20, 2 ** 30], ""),
         )
       : empty("Nothing has finished yet", "each task appears here when it succeeds."),
   );

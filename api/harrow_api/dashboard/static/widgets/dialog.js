@@ -35,7 +35,14 @@ function open(title, ...content) {
 }
 
 export function inform(title, content) {
-  const dialog = open(title, content, h("footer", button("Close", () => dialog.close())));
+  const dialog = open(
+    title,
+    content,
+    h(
+      "footer",
+      button("Close", () => dialog.close()),
+    ),
+  );
 }
 
 /** `submit` gets the form's fields and returns the words for its success. A refusal is shown in the form. */
@@ -59,16 +66,28 @@ export function ask({ title, body, verb, danger = false, submit }) {
 
 /** The kind of control follows from the value: a flag, one of `options`, a number or text. */
 export function field(label, name, value, { options, hint, ...props } = {}) {
-  if (typeof value === "boolean") return h("label.check", h("input", { type: "checkbox", name, checked: value }), label);
+  if (typeof value === "boolean")
+    return h("label.check", h("input", { type: "checkbox", name, checked: value }), label);
   const control = options
-    ? h("select", { name }, options.map((it) => h("option", { value: it, selected: it === value }, it)))
-    : h("input", { name, value, autocomplete: "off", ...(typeof value === "string" ? {} : { type: "number", step: "any" }), ...props });
+    ? h(
+        "select",
+        { name },
+        options.map((it) => h("option", { value: it, selected: it === value }, it)),
+      )
+    : h("input", {
+        name,
+        value,
+        autocomplete: "off",
+        ...(typeof value === "string" ? {} : { type: "number", step: "any" }),
+        ...props,
+      });
   return h("div.field", h("label", h("span", label), control), hint && h("small", hint));
 }
 
 /** The fields that differ from `spec`, as a merge patch. An empty number removes its field. */
 export function changedFields(elements, spec) {
-  const read = (it) => (it.type === "checkbox" ? it.checked : it.type !== "number" ? it.value : it.value ? +it.value : null);
+  const read = (it) =>
+    it.type === "checkbox" ? it.checked : it.type !== "number" ? it.value : it.value ? +it.value : null;
   const values = [...elements].filter((it) => it.name && it.name !== "name").map((it) => [it.name, read(it)]);
   return Object.fromEntries(values.filter(([name, value]) => value !== (spec[name] ?? null)));
 }

@@ -25,7 +25,8 @@ function leave() {
   location.reload();
 }
 
-export const brand = () => h("a.brand", { href: "#/jobs" }, h("img", { src: "/dashboard/icon.svg", alt: "" }), "Harrow");
+export const brand = () =>
+  h("a.brand", { href: "#/jobs" }, h("img", { src: "/dashboard/icon.svg", alt: "" }), "Harrow");
 
 function load({ busySlots, slots, readyTasks }) {
   const words = `${number(busySlots)} of ${number(slots)} slots busy · ${number(readyTasks)} ready`;
@@ -45,14 +46,28 @@ export function header(sections, current, unreachable) {
       summary && load(summary),
       h(
         "div.account",
-        button("◐", switchTheme, { class: "plain", "aria-label": "Switch the theme", title: "Theme (t)", "data-key": "t" }),
-        button("?", showKeys, { class: "plain minor", "aria-label": "Keyboard help", title: "Keyboard (?)", "data-key": "?" }),
+        button("◐", switchTheme, {
+          class: "plain",
+          "aria-label": "Switch the theme",
+          title: "Theme (t)",
+          "data-key": "t",
+        }),
+        button("?", showKeys, {
+          class: "plain minor",
+          "aria-label": "Keyboard help",
+          title: "Keyboard (?)",
+          "data-key": "?",
+        }),
         h("span", { title: `Role: ${user.role}` }, user.name),
         token() && button("Sign out", leave, { class: "plain" }),
       ),
     ),
     unreachable
       ? h("p.banner.error", { role: "alert" }, `${sentence(unreachable)}; trying again.${age}`)
-      : Boolean(summary?.troubles.length) && h("p.banner.warning", summary.troubles.map((it) => h("span", sentence(it)))),
+      : Boolean(summary?.troubles.length) &&
+        h(
+          "p.banner.warning",
+          summary.troubles.map((it) => h("span", sentence(it))),
+        ),
   ];
 }

@@ -16,7 +16,10 @@ async function bulk(jobs, action, past, spec) {
   if (refused.length) toast(`${plural(refused.length, "job")} refused: ${causes}`, "error");
   const count = plural(items.length - refused.length, "job");
   if (items.every((it) => it.tasks === null)) return `${past} ${count}`;
-  return `${past} ${plural(items.reduce((sum, it) => sum + it.tasks, 0), "task")} in ${count}`;
+  return `${past} ${plural(
+    items.reduce((sum, it) => sum + it.tasks, 0),
+    "task",
+  )} in ${count}`;
 }
 
 export function jobActions(jobs, afterDelete) {
@@ -36,33 +39,69 @@ export function jobActions(jobs, afterDelete) {
       title: `${label} of ${subject}`,
       body: field(label, name, jobs[0][name], { options, required: true }),
       verb: "Set",
-      submit: (form) => bulk(jobs, "edit", `set the ${name} of`, { [name]: options ? form[name].value : +form[name].value }),
+      submit: (form) =>
+        bulk(jobs, "edit", `set the ${name} of`, { [name]: options ? form[name].value : +form[name].value }),
     });
   const choose = (label, name) => () =>
-    namesOf(`${name}s`).then((names) => edit(label, name, names), (error) => toast(error.message, "error"));
+    namesOf(`${name}s`).then(
+      (names) => edit(label, name, names),
+      (error) => toast(error.message, "error"),
+    );
   const mayPause = jobs.some((job) => !job.paused && job.ended === null);
   return h(
     "div.actions",
     mayPause && button("Pause", direct("pause", "paused"), { "data-key": "p" }),
     jobs.some((job) => job.paused) && button("Resume", direct("resume", "resumed"), { "data-key": "u" }),
     button("Retry failed", direct("retry", "retried"), { "data-key": "r", disabled: !any("error") }),
-    button("Skip failed", confirmed("Skip", "skip", "skipped", "Failed tasks count as done, and what needs them runs without their output."), {
-      "data-key": "s",
-      disabled: !any("error"),
-    }),
-    button("Requeue", confirmed("Requeue", "requeue", "requeued", "Running tasks are stopped, and start again from the beginning."), {
-      "data-key": "q",
-      disabled: !any("active"),
-    }),
+    button(
+      "Skip failed",
+      confirmed(
+        "Skip",
+        "skip",
+        "skipped",
+        "Failed tasks count as done, and what needs them runs without their output.",
+      ),
+      {
+        "data-key": "s",
+        disabled: !any("error"),
+      },
+    ),
+    button(
+      "Requeue",
+      confirmed("Requeue", "requeue", "requeued", "Running tasks are stopped, and start again from the beginning."),
+      {
+        "data-key": "q",
+        disabled: !any("active"),
+      },
+    ),
     button("Priority…", () => edit("Priority", "priority")),
     button("Tier…", choose("Tier", "tier")),
     button("Pool…", choose("Pool", "pool")),
-    button("Kill", confirmed("Kill", "kill", "killed", "Running tasks are stopped and left in error. Nothing more starts until you resume."), {
-      class: "risky",
-      disabled: !any("active"),
-    }),
-    button("Delete", confirmed("Delete", "delete", "deleted", "Running tasks are stopped. The record and the logs are archived.", afterDelete), {
-      class: "risky",
-    }),
+    button(
+      "Kill",
+      confirmed(
+        "Kill",
+        "kill",
+        "killed",
+        "Running tasks are stopped and left in error. Nothing more starts until you resume.",
+      ),
+      {
+        class: "risky",
+        disabled: !any("active"),
+      },
+    ),
+    button(
+      "Delete",
+      confirmed(
+        "Delete",
+        "delete",
+        "deleted",
+        "Running tasks are stopped. The record and the logs are archived.",
+        afterDelete,
+      ),
+      {
+        class: "risky",
+      },
+    ),
   );
 }

@@ -57,12 +57,18 @@ class TaskLog extends HTMLElement {
 
   #follow() {
     this.#following = true;
-    return this.#change(() => this.#log.follow(), (text) => this.#following && (text.scrollTop = text.scrollHeight));
+    return this.#change(
+      () => this.#log.follow(),
+      (text) => this.#following && (text.scrollTop = text.scrollHeight),
+    );
   }
 
   #moveTo(offset, atBottom = false) {
     this.#following = false;
-    this.#change(() => this.#log.moveTo(offset), (text) => (text.scrollTop = atBottom ? text.scrollHeight : 0));
+    this.#change(
+      () => this.#log.moveTo(offset),
+      (text) => (text.scrollTop = atBottom ? text.scrollHeight : 0),
+    );
   }
 
   #find(text) {
@@ -82,7 +88,10 @@ class TaskLog extends HTMLElement {
 
   async #download() {
     const href = URL.createObjectURL(await (await request(this.#log.url)).blob());
-    Object.assign(document.createElement("a"), { href, download: this.#log.url.split("/").slice(-2).join("-") }).click();
+    Object.assign(document.createElement("a"), {
+      href,
+      download: this.#log.url.split("/").slice(-2).join("-"),
+    }).click();
     URL.revokeObjectURL(href);
   }
 
@@ -113,7 +122,13 @@ class TaskLog extends HTMLElement {
       this,
       h(
         "div.tools",
-        h("input", { type: "search", placeholder: "Find in log", "aria-label": "Find in log", "data-key": "/", onkeydown }),
+        h("input", {
+          type: "search",
+          placeholder: "Find in log",
+          "aria-label": "Find in log",
+          "data-key": "/",
+          onkeydown,
+        }),
         muted(this.#note || (large ? `${percent(end / size)} of ${bytes(size)}` : bytes(size))),
         button("Start", () => this.#moveTo(0), { class: "plain" }),
         button("Follow", () => this.#follow(), { class: "plain", "aria-pressed": this.#following }),

@@ -45,8 +45,16 @@ export function progressBar(tasks) {
 
 /** Each column is [heading, row => cell, classes]. */
 export function table(columns, rows, rowProps = () => ({})) {
-  const head = h("tr", columns.map(([heading, , classes]) => h("th", { class: classes }, heading)));
-  const line = (row) => h("tr", rowProps(row), columns.map(([, cell, classes]) => h("td", { class: classes }, [cell(row)])));
+  const head = h(
+    "tr",
+    columns.map(([heading, , classes]) => h("th", { class: classes }, heading)),
+  );
+  const line = (row) =>
+    h(
+      "tr",
+      rowProps(row),
+      columns.map(([, cell, classes]) => h("td", { class: classes }, [cell(row)])),
+    );
   return h("div.table", h("table", h("thead", head), h("tbody", rows.map(line))));
 }
 
@@ -55,9 +63,19 @@ let typing;
 export function searchBox(params, label) {
   function oninput({ target }) {
     clearTimeout(typing);
-    typing = setTimeout(() => target.isConnected && setParams({ search: target.value, after: null }), TYPING_MILLISECONDS);
+    typing = setTimeout(
+      () => target.isConnected && setParams({ search: target.value, after: null }),
+      TYPING_MILLISECONDS,
+    );
   }
-  return h("input.search", { type: "search", placeholder: label, "aria-label": label, "data-key": "/", value: params.search, oninput });
+  return h("input.search", {
+    type: "search",
+    placeholder: label,
+    "aria-label": label,
+    "data-key": "/",
+    value: params.search,
+    oninput,
+  });
 }
 
 export function chooser(params, name, options) {
@@ -73,12 +91,20 @@ export function chooser(params, name, options) {
 
 /** Each choice is [label, href, whether it is the present one]. */
 export const tabs = (choices) =>
-  h("nav.tabs", choices.map(([label, href, current]) => h("a", { href, "aria-current": Boolean(current) }, label)));
+  h(
+    "nav.tabs",
+    choices.map(([label, href, current]) => h("a", { href, "aria-current": Boolean(current) }, label)),
+  );
 
 export function pager(params, next, caption) {
   if (!params.after && next === null) return null;
   const link = (label, after, shown) => shown && h("a.button", { href: linkWith({ after }) }, label);
-  return h("div.pager", muted(caption), link("First page", null, Boolean(params.after)), link("Next page", next, next !== null));
+  return h(
+    "div.pager",
+    muted(caption),
+    link("First page", null, Boolean(params.after)),
+    link("Next page", next, next !== null),
+  );
 }
 
 export function eventsTable(events) {

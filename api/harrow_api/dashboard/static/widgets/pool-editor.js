@@ -24,8 +24,12 @@ export function editPools(blade, known) {
   }
 
   function draw(moved) {
-    const row = (pool, ...controls) => h("li", { key: pool, "data-pool": pool }, h("span", pool), h("div.actions", controls));
-    const group = (title, note, rows) => [h("h3", title, " ", muted(note)), h("ol", rows.length ? rows : h("li.muted", "None"))];
+    const row = (pool, ...controls) =>
+      h("li", { key: pool, "data-pool": pool }, h("span", pool), h("div.actions", controls));
+    const group = (title, note, rows) => [
+      h("h3", title, " ", muted(note)),
+      h("ol", rows.length ? rows : h("li.muted", "None")),
+    ];
     const ordered = assigned.map((pool, place) =>
       row(
         pool,
@@ -37,17 +41,26 @@ export function editPools(blade, known) {
     const others = known
       .filter((pool) => !assigned.includes(pool) && !excluded.includes(pool))
       .map((pool) =>
-        row(pool, control("Assign", `Assign ${pool}`, pool, at(Infinity)), control("Exclude", `Exclude ${pool}`, pool, () => excluded.push(pool))),
+        row(
+          pool,
+          control("Assign", `Assign ${pool}`, pool, at(Infinity)),
+          control("Exclude", `Exclude ${pool}`, pool, () => excluded.push(pool)),
+        ),
       );
     const editor = document.querySelector("dialog[open] .pool-editor");
     render(
       editor,
       group("Assigned", "served first, in this order", ordered),
       group("Others", "served when those have no work", others),
-      group("Excluded", "never served", excluded.map((pool) => row(pool, control("Allow", `Allow ${pool}`, pool)))),
+      group(
+        "Excluded",
+        "never served",
+        excluded.map((pool) => row(pool, control("Allow", `Allow ${pool}`, pool))),
+      ),
       button("Clear all", clear),
     );
-    if (moved && !editor.contains(document.activeElement)) editor.querySelector(`[data-pool="${CSS.escape(moved)}"] :enabled`)?.focus();
+    if (moved && !editor.contains(document.activeElement))
+      editor.querySelector(`[data-pool="${CSS.escape(moved)}"] :enabled`)?.focus();
   }
 
   async function submit(form) {

@@ -9,7 +9,8 @@ import { button } from "./parts.js";
 const PLURALS = { Tier: "tiers", Pool: "pools", Branch: "branches", Limit: "limits" };
 
 const routeOf = (kind, name) => path`/${PLURALS[kind]}/${name}`;
-const subjectOf = ({ kind, metadata, spec }) => `${kind.toLowerCase()} ${kind === "Branch" ? spec.path : metadata.name}`;
+const subjectOf = ({ kind, metadata, spec }) =>
+  `${kind.toLowerCase()} ${kind === "Branch" ? spec.path : metadata.name}`;
 const patch = ({ kind, metadata }, spec) => send("PATCH", routeOf(kind, metadata.name), { spec });
 
 export function addButton(kind, fields) {
@@ -24,7 +25,10 @@ export function addButton(kind, fields) {
     return `added ${word} ${name}`;
   }
   const body = [field("Name", "name", "", { required: true, hint: "Lower-case letters, digits and hyphens." }), fields];
-  return isAdmin() && button(`Add ${word}…`, () => ask({ title: `Add a ${word}`, body, verb: "Add", submit }), { class: "primary" });
+  return (
+    isAdmin() &&
+    button(`Add ${word}…`, () => ask({ title: `Add a ${word}`, body, verb: "Add", submit }), { class: "primary" })
+  );
 }
 
 /** `fields` makes the form from the spec, or from its `part`. Only what is changed is sent. */
@@ -35,7 +39,8 @@ export function editButton(resource, fields, part) {
     await patch(resource, part ? { [part]: changes } : changes);
     return `saved ${subjectOf(resource)}`;
   }
-  const edit = () => ask({ title: `Edit ${subjectOf(resource)}`, body: h("div.fields", fields(spec)), verb: "Save", submit });
+  const edit = () =>
+    ask({ title: `Edit ${subjectOf(resource)}`, body: h("div.fields", fields(spec)), verb: "Save", submit });
   return isAdmin() && button("Edit…", edit, { "aria-label": `Edit ${subjectOf(resource)}` });
 }
 
@@ -52,8 +57,12 @@ export function removeButton(resource, warning) {
     await send("DELETE", routeOf(resource.kind, resource.metadata.name));
     return `removed ${subject}`;
   }
-  const remove = () => ask({ title: `Remove ${subject}?`, body: h("p", warning), verb: "Remove", danger: true, submit });
+  const remove = () =>
+    ask({ title: `Remove ${subject}?`, body: h("p", warning), verb: "Remove", danger: true, submit });
   const declared = Boolean(resource.metadata.uid);
   const title = declared ? null : "It is built in, or comes from the settings";
-  return isAdmin() && button("Remove", remove, { class: "risky", "aria-label": `Remove ${subject}`, disabled: !declared, title });
+  return (
+    isAdmin() &&
+    button("Remove", remove, { class: "risky", "aria-label": `Remove ${subject}`, disabled: !declared, title })
+  );
 }

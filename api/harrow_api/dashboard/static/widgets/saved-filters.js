@@ -28,7 +28,8 @@ export function savedFilters(saved, query, paramsOf) {
       "span.chip",
       { class: canonical(its) === canonical(query) && "current" },
       h("a", { href: linkTo("jobs", paramsOf(its)) }, name),
-      removable && button("×", () => perform(() => change("DELETE", name)), { "aria-label": `Remove the filter ${name}` }),
+      removable &&
+        button("×", () => perform(() => change("DELETE", name)), { "aria-label": `Remove the filter ${name}` }),
     );
   return h(
     "div.chips",

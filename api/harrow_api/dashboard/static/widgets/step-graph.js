@@ -23,7 +23,11 @@ function layOut(steps) {
     return places.get(step.name);
   }
   steps.forEach(place);
-  return { places, width: rows.length * (WIDTH + COLUMN_GAP) - COLUMN_GAP, height: Math.max(...rows) * (HEIGHT + ROW_GAP) + HEIGHT };
+  return {
+    places,
+    width: rows.length * (WIDTH + COLUMN_GAP) - COLUMN_GAP,
+    height: Math.max(...rows) * (HEIGHT + ROW_GAP) + HEIGHT,
+  };
 }
 
 function edge(from, to, byFrame) {
@@ -43,7 +47,11 @@ export function stepGraph({ steps, stepsOmitted }) {
     const counts = { ...tasks, done: tasks.done + tasks.skipped, total: last - first + 1 };
     return h(
       "a.step",
-      { href: linkWith({ first, last }), title: `${name} ${frames ?? ""}`, style: pixels({ left, top, width: WIDTH, height: HEIGHT }) },
+      {
+        href: linkWith({ first, last }),
+        title: `${name} ${frames ?? ""}`,
+        style: pixels({ left, top, width: WIDTH, height: HEIGHT }),
+      },
       h("div", h("b", name), muted(`${number(counts.done)}/${number(counts.total)}`)),
       progressBar(counts),
     );
@@ -52,6 +60,11 @@ export function stepGraph({ steps, stepsOmitted }) {
     step.needs.map(([name, byFrame]) => places.has(name) && edge(places.get(name), places.get(step.name), byFrame)),
   );
   const note = stepsOmitted ? `${number(stepsOmitted)} more steps are not drawn` : "A dashed line waits frame by frame";
-  const graph = h("div.graph", { style: pixels({ width, height }) }, h("svg", { width, height }, edges), steps.map(node));
+  const graph = h(
+    "div.graph",
+    { style: pixels({ width, height }) },
+    h("svg", { width, height }, edges),
+    steps.map(node),
+  );
   return card("Steps", h("small", note), h("div.body.scrolls", graph));
 }

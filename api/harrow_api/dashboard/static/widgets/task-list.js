@@ -12,7 +12,14 @@ export const memoryTaken = (attempt) => (attempt.peakMemory ? bytes(attempt.peak
 
 const COLUMNS = [
   ["Tid", (task) => muted(task.tid), "narrow number"],
-  ["Task", (task) => [h("a.title", { href: taskLink(task.tid), "data-row": "" }, task.title), task.state === "error" && h("small", task.reason)], "fill"],
+  [
+    "Task",
+    (task) => [
+      h("a.title", { href: taskLink(task.tid), "data-row": "" }, task.title),
+      task.state === "error" && h("small", task.reason),
+    ],
+    "fill",
+  ],
   ["State", (task) => badge(task.state), "narrow"],
   ["Attempts", (task) => task.attempts || "", "narrow number minor"],
   ["Blade", ({ last }) => last?.blade, "narrow minor"],

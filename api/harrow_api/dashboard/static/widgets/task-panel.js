@@ -14,9 +14,24 @@ import { picture } from "./thumbnails.js";
 
 const MAX_CHOSEN = 100000;
 const ACTIONS = {
-  retry: { past: "retried", states: ["error", "done", "skipped"], key: "r", warning: "It runs again from the beginning, and is stopped first if it runs now." },
-  skip: { past: "skipped", states: ["error", "blocked", "ready", "active"], key: "s", warning: "It counts as done, and what needs it runs without its output." },
-  requeue: { past: "requeued", states: ["active"], key: "q", warning: "It is stopped, and starts again from the beginning." },
+  retry: {
+    past: "retried",
+    states: ["error", "done", "skipped"],
+    key: "r",
+    warning: "It runs again from the beginning, and is stopped first if it runs now.",
+  },
+  skip: {
+    past: "skipped",
+    states: ["error", "blocked", "ready", "active"],
+    key: "s",
+    warning: "It counts as done, and what needs it runs without its output.",
+  },
+  requeue: {
+    past: "requeued",
+    states: ["active"],
+    key: "q",
+    warning: "It is stopped, and starts again from the beginning.",
+  },
   kill: { past: "killed", states: ["active", "ready", "blocked"], warning: "It is stopped, and left in error." },
 };
 
@@ -36,8 +51,16 @@ export function taskAction(job, tids, action, { allFailed = true, ...props } = {
 
 const ATTEMPT_COLUMNS = [
   ["#", (it) => muted(it.number), "narrow number"],
-  ["Outcome", (it) => [badge(it.outcome), it.outcome !== "succeeded" && it.reason && h("small", { title: it.reason }, it.reason)], "fill"],
-  ["Blade", (it) => h("a.quiet", { href: linkTo("blades", { search: it.blade }), title: `On host ${it.host}` }, it.blade), "narrow"],
+  [
+    "Outcome",
+    (it) => [badge(it.outcome), it.outcome !== "succeeded" && it.reason && h("small", { title: it.reason }, it.reason)],
+    "fill",
+  ],
+  [
+    "Blade",
+    (it) => h("a.quiet", { href: linkTo("blades", { search: it.blade }), title: `On host ${it.host}` }, it.blade),
+    "narrow",
+  ],
   ["Started", (it) => when(it.started), "narrow minor"],
   ["Time", timeTaken, "narrow number"],
   ["Memory", memoryTaken, "narrow number minor"],
@@ -45,13 +68,18 @@ const ATTEMPT_COLUMNS = [
 
 function actions(job, task, params) {
   const [low, high] = chosenTasks(params);
-  const tids = Array.from({ length: Math.min(high - low + 1 || 1, MAX_CHOSEN) }, (_, place) => (low || task.tid) + place);
+  const tids = Array.from(
+    { length: Math.min(high - low + 1 || 1, MAX_CHOSEN) },
+    (_, place) => (low || task.tid) + place,
+  );
   const many = tids.length > 1;
   const offered = Object.entries(ACTIONS).filter(([, { states }]) => many || states.includes(task.state));
   return h(
     "div.actions",
     many && h("b", `${plural(tids.length, "task")} chosen`),
-    offered.map(([action, { key }]) => taskAction(job, tids, action, { allFailed: !many && task.state === "error", "data-key": key })),
+    offered.map(([action, { key }]) =>
+      taskAction(job, tids, action, { allFailed: !many && task.state === "error", "data-key": key }),
+    ),
   );
 }
 
@@ -77,12 +105,18 @@ export function taskPanel(job, task, params) {
       h(
         "div.body",
         waits && task.reason && h("p", sentence(task.reason), needs(task)),
-        task.state === "active" && task.progress > 0 && h("div.progress", meter(task.progress / 100), `${task.progress}%`),
+        task.state === "active" &&
+          task.progress > 0 &&
+          h("div.progress", meter(task.progress / 100), `${task.progress}%`),
         task.images.length > 0 && h("div.pictures", task.images.map(picture)),
         task.commands.map((argv) => h("code.command", commandLine(argv))),
       ),
       task.history.length > 0 && table(ATTEMPT_COLUMNS, task.history.toReversed()),
     ),
-    h("task-log", { key: task.log, src: task.log, "data-version": task.state === "active" ? null : `${task.state} ${task.attempts}` }),
+    h("task-log", {
+      key: task.log,
+      src: task.log,
+      "data-version": task.state === "active" ? null : `${task.state} ${task.attempts}`,
+    }),
   );
 }

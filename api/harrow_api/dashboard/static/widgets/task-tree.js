@@ -13,7 +13,10 @@ function openLevels({ open }) {
 }
 
 async function load(job, params) {
-  const fetched = [...openLevels(params)].map(async ([parent, after]) => [parent, await get(`${job}/tree`, { parent, after, limit: 100 })]);
+  const fetched = [...openLevels(params)].map(async ([parent, after]) => [
+    parent,
+    await get(`${job}/tree`, { parent, after, limit: 100 }),
+  ]);
   return new Map(await Promise.all(fetched));
 }
 
@@ -43,8 +46,17 @@ function view(levels, overview, params) {
   }
   function level(parent) {
     const { items, next } = levels.get(parent);
-    const paging = (label, after) => h("li", button(label, () => turn(parent, after), { class: "plain" }));
-    return h("ul", open.get(parent) > 0 && paging("Back to the first", 0), items.map(node), next !== null && paging("Next…", next));
+    const paging = (label, after) =>
+      h(
+        "li",
+        button(label, () => turn(parent, after), { class: "plain" }),
+      );
+    return h(
+      "ul",
+      open.get(parent) > 0 && paging("Back to the first", 0),
+      items.map(node),
+      next !== null && paging("Next…", next),
+    );
   }
   return h("div.body.tree", level(0));
 }

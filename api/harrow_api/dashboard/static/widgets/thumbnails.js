@@ -12,7 +12,8 @@ class FramePicture extends HTMLElement {
   #url;
 
   connectedCallback() {
-    if (this.closest("aside")) this.#show(); // the open task does not wait behind the others
+    if (this.closest("aside"))
+      this.#show(); // the open task does not wait behind the others
     else lanes.push(lanes.shift().then(() => this.isConnected && this.#show()));
   }
 
@@ -23,7 +24,8 @@ class FramePicture extends HTMLElement {
   async #show() {
     try {
       const picture = await (await request(this.getAttribute("src"))).blob();
-      if (this.isConnected) render(this, h("img", { src: (this.#url = URL.createObjectURL(picture)), alt: this.title }));
+      if (this.isConnected)
+        render(this, h("img", { src: (this.#url = URL.createObjectURL(picture)), alt: this.title }));
     } catch (error) {
       render(this, h("small", { title: error.message }, sentence(error.message)));
     }
@@ -37,7 +39,11 @@ export const picture = ({ path, thumbnail }) => h("frame-picture", { key: thumbn
 function view({ items, next }, overview, params) {
   if (!items.length) return empty("No pictures yet", "each frame appears here when its task is done.");
   const tile = (image) =>
-    h("li", { key: image.tid }, h("a", { href: taskLink(image.tid), "data-row": "" }, picture(image), h("small", image.path.split("/").at(-1))));
+    h(
+      "li",
+      { key: image.tid },
+      h("a", { href: taskLink(image.tid), "data-row": "" }, picture(image), h("small", image.path.split("/").at(-1))),
+    );
   return [h("ul.body.pictures", items.map(tile)), pager(params, next, "")];
 }
 
