@@ -9,7 +9,7 @@ import contextlib
 import json
 import re
 from collections.abc import Callable
-from typing import Any
+from typing import Any, ClassVar
 from urllib.parse import parse_qsl, quote_from_bytes
 
 import h11
@@ -23,6 +23,8 @@ from harrow_api.tractor.script.statements import MAX_BYTES
 # The client looks for "Server:" in this letter case. Without it, or at versions 1.0 to 1.5, it evals the reply.
 SERVER = (b"Server", b"Harrow/2.4")
 MAX_HEAD_BYTES = 2**20  # a list of jids can be long
+LONG_HEAD_BYTES = 2**16
+MOST_LONG_HEADS = 32  # arriving at once, since nobody has been admitted yet
 HEAD_SECONDS = 20  # for any request, native ones too: uvicorn would wait for ever
 STALL_SECONDS = 55  # the client's own time-out for sending
 LINGER_SECONDS = 1
@@ -67,6 +69,8 @@ def _pairs(encoded: bytes) -> dict[str, str]:
 class Protocol(H11Protocol):
     """For uvicorn's `http` option. It builds on h11 because httptools would lower-case the Server header."""
 
+    _long_heads: ClassVar[set["Protocol"]] = set()
+
     def __init__(self, *arguments: Any, **options: Any) -> None:
         super().__init__(*arguments, **options)
         self._receive: Callable[[bytes], None] = self._receive_head
@@ -86,6 +90,7 @@ class Protocol(H11Protocol):
     def connection_lost(self, exc: Exception | None) -> None:
         self._cancel_timer()
         self._cancel_head_deadline()
+        self._long_heads.discard(self)
         super().connection_lost(exc)
 
     def _drop(self) -> None:
@@ -105,10 +110,15 @@ class Protocol(H11Protocol):
             self._mend(bytes(self._head[: end.end()]), bytes(self._head[end.end() :]))
         elif len(self._head) >= MAX_HEAD_BYTES:
             self.send_400_response(f"A request's URL and headers may have at most {MAX_HEAD_BYTES} bytes.")
+        elif len(self._head) > LONG_HEAD_BYTES:
+            self._long_heads.add(self)
+            if len(self._long_heads) > MOST_LONG_HEADS:
+                self.send_400_response("Too many requests with very long URLs are arriving at once; try again.")
 
     def _pass_on(self, data: bytes) -> None:
         self._receive = self._parse
         self._head.clear()
+        self._long_heads.discard(self)
         self._parse(data)
 
     def _mend(self, head: bytes, body: bytes) -> None:
