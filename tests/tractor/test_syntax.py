@@ -169,6 +169,7 @@ def test_format_and_expr_are_worked_out_outside_braces():
         ("Job\nJob", "line 2, column 1: a script is one Job"),
         ("Task a", "this Task is outside it"),
         ("Job -priority high", "-priority needs a number, not 'high'"),
+        ("Job -tier 夜", "-tier needs a name with a Latin letter"),
         ("Job -priority nan", "-priority needs a number"),
         ("Job -service {a &&}", "-service: expected a key"),
         ("Job -after {13 40 1:00}", "-after needs {month day hour:minute}"),
@@ -201,11 +202,25 @@ def test_a_thousand_levels_are_accepted_and_one_more_is_not():
         "Iterate f -from 1 -to 3000 -template {Iterate g -from 1 -to 3000 -template {Task a}}",
         "Iterate f -from 1 -to 99999 -template {Iterate g -from 1 -to 99999 -template {}}",
         "Assign n 3000; Iterate f -from 1 -to $n -template {Iterate g -from 1 -to $n -template {Task b}}",
+        "Iterate f -from 1 -to 4000 -template {Iterate g -from 1 -to $f -template {Task a}}",
+        "Iterate f -from 1 -to 4000 -template {Assign n $f; Iterate g -from 1 -to ${n} -template {Task a}}",
     ],
 )
 def test_too_many_copies_are_refused_before_any_is_made(body):
+    """Making the first copy would meet the stray Job, and give another error."""
     with pytest.raises(TooLarge, match="at most 5,000,000 tasks"):
-        job(body)
+        job(body.replace("-template {", "-template {Job; ", 1))
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "Assign f 4000000; Iterate f -from 1 -to 2 -template {Iterate g -from 1 -to $f -by 9 -template {Task a}}",
+        "Assign f 4000000; Iterate n -from 1 -to 2 -template {Assign f 1; Iterate g -from 1 -to $f -template {Task a}}",
+    ],
+)
+def test_copies_are_counted_with_the_values_that_they_will_have(body):
+    assert titles(job(body)) == ["a", "a"]
 
 
 def test_too_many_listed_tasks_are_refused_before_any_is_read():

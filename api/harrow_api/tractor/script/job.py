@@ -5,7 +5,7 @@ from typing import Any
 from harrow.errors import Invalid
 from harrow_api.tractor.script import tcl
 from harrow_api.tractor.script.statements import Notes, Options
-from harrow_api.tractor.script.values import Values, present, resource_name
+from harrow_api.tractor.script.values import Values, present
 
 _OLDER_NAMES = {"-project": "-projects", "-pause": "-paused", "-pbias": "-priority"}
 
@@ -22,7 +22,7 @@ def spec_fields(values: Values) -> dict[str, Any]:
         comment=values.text("-comment"),
         paused=values.flag("-paused") or priority < 0,
         priority=abs(priority + 1) if priority < 0 else priority,
-        tier=resource_name(values.word("-tier")),
+        tier=values.resource("-tier"),
         service=values.service(),
         limits=values.names("-tags"),
         maxActive=values.count("-maxactive"),

@@ -40,6 +40,10 @@ _FUNCTIONS: dict[str, Callable[..., float]] = {
 }
 
 
+def variables_in(text: str) -> list[str]:
+    return [braced or bare for braced, bare in _VARIABLES.findall(text)]
+
+
 class Substitution:
     """Only names that the script defined are replaced. The rest are for the blade's environment."""
 

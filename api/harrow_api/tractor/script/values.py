@@ -34,6 +34,11 @@ class Values:
     def word(self, option: str) -> str:
         return self.text(option).strip()
 
+    def resource(self, option: str) -> str:
+        if (text := self.word(option)) and not resource_name(text):
+            raise Invalid(f"{option} needs a name with a Latin letter or a digit in it, not {text[:40]!r}")
+        return resource_name(text)
+
     def number(self, option: str) -> float:
         text = self.word(option) or "0"
         with contextlib.suppress(ValueError):
