@@ -1,19 +1,36 @@
 """The site rule: which branch and which pool a spooled job belongs to, since its script names neither."""
 
 import posixpath
+from collections import defaultdict
 from collections.abc import Iterable
+from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from itertools import combinations
 
 from harrow.resources.branch import normalise_path
-from harrow.service import Service, parse_service
+from harrow.service import Service, all_of, parse_service
 from harrow_api.tractor.script.statements import Notes
+from harrow_engine.graph.nodes import NodeOptions
 from harrow_engine.policy import Policy, is_automatic
 from harrow_engine.scheduler.profiles import Traits, matches
 from harrow_engine.state.capacity import Capacity
 
 _AMPLE = {"mem": 1e9, "disk": 1e9, "ncpus": 1e9, "sa": 1e9, "cpu": 0}  # what a blade measures is not known yet
 _MOST_KEYS_TRIED = 6
+_GENERAL_KEY = "PixarRender"  # it marks the blades for any work, and so for a job that asks for nothing
+
+
+@dataclass
+class _Offer:
+    """Which of a job's services are met by the blades that serve a pool."""
+
+    declared: set[str] = field(default_factory=set)
+    started: set[str] = field(default_factory=set)  # by blades that may be started now
+    has_image: bool = False  # a renderer's, as opposed to Harrow's own
+
+    @property
+    def worth(self) -> tuple[int, int, bool]:
+        return len(self.started), len(self.declared), self.has_image
 
 
 def branch_for(policy: Policy, projects: list[str], directory: str) -> str:
@@ -35,22 +52,29 @@ def _folders(path: str) -> list[str]:
     return list(filter(None, posixpath.normpath(path.replace("\\", "/")).split("/")))
 
 
-def pool_for(policy: Policy, services: Iterable[str], notes: Notes) -> str:
-    asked = {text: parse_service(text) for text in services if text}
+def pool_for(policy: Policy, of_job: str, options: Iterable[NodeOptions], notes: Notes) -> str:
+    """For a thread, since a script can have as many services as commands."""
+    services = {all_of(of_job, service) for service in {each.service for each in options} or {""}}
+    pools, asked = dict(policy.pools), {text: parse_service(text) for text in services if text}
     for rule in policy.settings.tractor.site_rule.pools:
         if any(_asks_for(service, rule.key.casefold()) for service in asked.values()):
             return rule.pool
-    # For each pool, the services that blades which are started for its jobs can meet.
-    met: dict[str, set[str]] = {"default": set()}
-    for name, pool in sorted(policy.pools.items()):
-        if pool.blades:
-            traits = Traits.in_pool(name, pool.blades, Capacity.of(pool.blades.slots, None))
-            provided = {text for text, service in asked.items() if service.test(traits.held(service.atoms), _AMPLE)}
-            for served in policy.pools.keys() & traits.pools:
-                met.setdefault(served, set()).update(provided)
-    best = max(met, key=lambda name: (len(met[name]), name == "default", bool(policy.pools[name].blades)))
-    for text in sorted(set().union(*met.values()) - met[best]):
+    wanted = asked or {_GENERAL_KEY: parse_service(_GENERAL_KEY)}
+    offers: defaultdict[str, _Offer] = defaultdict(_Offer, default=_Offer())
+    for name, pool in sorted(pools.items()):
+        if blades := pool.blades:
+            traits = Traits.in_pool(name, blades, Capacity.of(blades.slots, None))
+            met = {text for text, service in wanted.items() if service.test(traits.held(service.atoms), _AMPLE)}
+            for served in sorted(pools.keys() & traits.pools):
+                offers[served].declared |= met & asked.keys()
+                if blades.max and met:
+                    offers[served].started |= met
+                    offers[served].has_image |= bool(blades.template)
+    best = max(offers, key=lambda name: (*offers[name].worth, name == "default", bool(pools[name].blades)))
+    for text in sorted(set().union(*(offer.declared for offer in offers.values())) - offers[best].declared):
         notes.add(f"no blade is started for -service {{{text}}}: add {best} to the assignedPools of a pool that has it")
+    if not offers[best].started and any(pool.blades and pool.blades.max for pool in pools.values()):
+        notes.add(f"no blade is started for this job: no pool with a blades.max provides {{{min(wanted)}}}")
     return best
 
 
@@ -66,9 +90,8 @@ def _asks_for(service: Service, pattern: str) -> bool:
 
 
 def note_unmatched_keys(policy: Policy, pool: str, keys: Iterable[str], notes: Notes) -> None:
-    patterns = (
-        [pattern for rule in policy.pools[pool].env_keys for pattern in rule.keys] if pool in policy.pools else []
-    )
+    spec = policy.pools.get(pool)
+    patterns = [pattern for rule in (spec.env_keys if spec else ()) for pattern in rule.keys]
     for key in keys:
         if key.partition(" ")[0] not in ("setenv", "default") and not any(fnmatchcase(key, it) for it in patterns):
             notes.add(f"the environment key {key} matches none of the envKeys of pool {pool}")

@@ -1,5 +1,6 @@
 """The doors by which a script becomes a job: Tractor's `spool` and `jspool`, and the native one."""
 
+import asyncio
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
@@ -9,7 +10,6 @@ from harrow import replies
 from harrow.errors import Invalid, TooLarge
 from harrow.resources import Job
 from harrow.resources.common import Text
-from harrow.service import all_of
 from harrow_api.access import User
 from harrow_api.guards import waits_on_purpose
 from harrow_api.native.jobs import job_manifest
@@ -47,7 +47,7 @@ async def spool(request: Request, who: Spooler) -> Response:
     script = await _compile(request, defaults, overrides)
     origin = present(spooladdr=address_of(request), spooluuid=given.get("huuid"), author=given.get("jobAuthor"))
     script.attributes.update(origin | marks(who))
-    job = await services.desk.submit(_job_for(services.farm.policy, script, owner), acting, script.fragment)
+    job = await services.desk.submit(await _job_for(services.farm.policy, script, owner), acting, script.fragment)
     return wire.reply({"rc": 0, "msg": f"job script accepted, jid: {job.jid}", "jid": job.jid})
 
 
@@ -62,7 +62,7 @@ async def submit_script(
     """A new job from the Tractor job script in the body. spec.spooled.notes names what in it has no effect."""
     services = services_of(request)
     script = await _compile(request, present(**{"-spoolcwd": cwd, "-spoolfile": file}), {})
-    job = _job_for(services.farm.policy, script, None)
+    job = await _job_for(services.farm.policy, script, None)
     if dry_run:
         tasks = len(script.fragment.nodes)
         return services.desk.vet(job, who).manifest() | {"status": {"tasks": {"total": tasks}}}
@@ -106,18 +106,23 @@ async def _compile(request: Request, defaults: Options, overrides: Options) -> S
     return await compiled(compile_job, content, quoting, defaults, overrides)
 
 
-def _job_for(policy: Policy, script: Script, owner: str | None) -> Job:
-    spec, notes, options = script.spec, script.notes, script.fragment.options
-    services = {all_of(spec.get("service", ""), service) for service in {each.service for each in options}}
-    pool = placement.pool_for(policy, services, notes)
-    projects, keys = (tcl.split_list(script.attributes.get(name, "")) for name in ("projects", "envkey"))
+def _pool_with_notes(policy: Policy, script: Script) -> str:
+    options = script.fragment.options
+    pool = placement.pool_for(policy, script.spec.get("service", ""), options, script.notes)
+    keys = tcl.split_list(script.attributes.get("envkey", ""))
     keys += [key for each in options for key in each.attributes.get("envkey", ())]
-    placement.note_unmatched_keys(policy, pool, dict.fromkeys(keys), notes)
+    placement.note_unmatched_keys(policy, pool, dict.fromkeys(keys), script.notes)
+    return pool
+
+
+async def _job_for(policy: Policy, script: Script, owner: str | None) -> Job:
+    pool = await asyncio.to_thread(_pool_with_notes, policy, script)
+    spec, projects = script.spec, tcl.split_list(script.attributes.get("projects", ""))
     stem = resource_name(spec.get("title", "").replace(".", "-"))[:40].strip("-") or "job"
     placed = {
         "owner": owner,
         "pool": pool,
         "branch": placement.branch_for(policy, projects, spec.get("workingDir", "")),
     }
-    spooled = {"graph": ""} | present(attributes=script.attributes, notes=list(notes))
+    spooled = {"graph": ""} | present(attributes=script.attributes, notes=list(script.notes))
     return Job.parse({"metadata": {"generateName": f"{stem}-"}, "spec": spec | placed | {"spooled": spooled}})

@@ -91,12 +91,10 @@ def _with_dependants(job: Job, tids: Sequence[int]) -> list[int]:
     return list(found)
 
 
-def edit_command(farm: Farm, job: Job, cid: int, who: str, fields: dict[str, Any], argv: list[str] | None) -> None:
+def edit_command(
+    farm: Farm, job: Job, tid: int, cid: int, who: str, fields: dict[str, Any], argv: list[str] | None
+) -> None:
     """Change a listed command, which unlike a step is not in the job's spec. `fields` are those of NodeOptions."""
-    tids = (0, *range(job.tasks.first_node, job.tasks.tids.stop))
-    tid = next((tid for tid in tids if any(command[0] == cid for command in job.tasks.node(tid)[3])), None)
-    if tid is None:
-        raise NotFound(f"job {job.jid} has no command {cid}")
     command = next(command for command in job.commands(tid) if command.cid == cid)
     options = NodeOptions.parse(command.options.as_written() | fields)
     with transitions.requirement_changing(farm, job, tid):

@@ -1,19 +1,20 @@
 """`jattr` and `cattr`: each `set_KEY=VALUE` becomes an edit of the Job, or of one command."""
 
+import asyncio
 from collections.abc import Callable, Mapping
 from typing import Any
 
 from harrow.errors import Conflict, Invalid, NotFound
-from harrow.service import all_of
 from harrow_api.tractor import placement
 from harrow_api.tractor.control import locks
 from harrow_api.tractor.control.calls import Answer, Call
 from harrow_api.tractor.control.operations import changeable, counted
 from harrow_api.tractor.script import tcl
 from harrow_api.tractor.script.statements import Notes
-from harrow_api.tractor.script.values import Values, resource_name
+from harrow_api.tractor.script.values import Values
 from harrow_engine.farm import actions
 from harrow_engine.graph.nodes import NodeOptions
+from harrow_engine.graph.tasks import Tasks
 from harrow_engine.identity import Principal
 from harrow_engine.state.job import Job
 
@@ -25,7 +26,7 @@ def _listed(values: Values, key: str) -> list[str]:
 
 
 def _name(values: Values, key: str) -> str:
-    return resource_name(values.word(key)) or "default"
+    return values.resource(key) or "default"
 
 
 def _service(values: Values, key: str) -> str:
@@ -113,8 +114,7 @@ async def _placed(
     if "service" in fields:
         await call.services.engine.open(job)
         options = job.tasks.options(0) if job.tasks.nodes else []
-        asked = {all_of(fields["service"], service) for service in {each.service for each in options}}
-        placed["pool"] = placement.pool_for(policy, asked, notes)
+        placed["pool"] = await asyncio.to_thread(placement.pool_for, policy, fields["service"], options, notes)
     keys = tcl.split_list(attributes.get("envkey", ""))
     placement.note_unmatched_keys(policy, placed.get("pool", job.spec.pool), keys, notes)
     return placed
@@ -131,9 +131,10 @@ async def edit_commands(call: Call) -> Answer:
             if not 1 <= cid <= (job.tasks.last_cid if job.spec.spooled else len(job.tasks.tids)):
                 raise NotFound(f"job {job.jid} has no command {cid}")
         if job.spec.spooled:
-            call.services.engine.check_store()
-            for cid in cids:
-                _edit_listed(call, job, cid, who, dict(fields), dict(attributes))
+            for tid, cid in await asyncio.to_thread(_with_tids, job.tasks, set(cids)):
+                await call.services.engine.open(job)
+                call.services.engine.check_store()
+                _edit_listed(call, job, tid, cid, who, dict(fields), dict(attributes))
                 await call.services.engine.commit()
         elif attributes:
             raise Invalid(f"job {job.jid} was not spooled as a Tractor script, so it has no {min(attributes)}")
@@ -142,10 +143,13 @@ async def edit_commands(call: Call) -> Answer:
     return {"msg": f"{counted(len(allowed) * len(cids), 'command')} edited"}
 
 
+def _with_tids(tasks: Tasks, cids: set[int]) -> list[tuple[int, int]]:
+    return [(tid, cid) for tid in range(tasks.tids.stop) for cid, _, _ in tasks.node(tid)[3] if cid in cids]
+
+
 def _edit_listed(
-    call: Call, job: Job, cid: int, who: Principal, fields: dict[str, Any], attributes: dict[str, Any]
+    call: Call, job: Job, tid: int, cid: int, who: Principal, fields: dict[str, Any], attributes: dict[str, Any]
 ) -> None:
-    tid = next(tid for tid in (0, *job.tasks.tids) if any(command[0] == cid for command in job.tasks.node(tid)[3]))
     options = next(command.options for command in job.commands(tid) if command.cid == cid)
     assert isinstance(options, NodeOptions)
     if "maxslots" in attributes:
@@ -157,7 +161,7 @@ def _edit_listed(
     if attributes:
         fields["attributes"] = options.attributes | attributes
     argv = fields.pop("command", None)
-    actions.edit_command(call.farm, job, cid, who.name, fields, argv)
+    actions.edit_command(call.farm, job, tid, cid, who.name, fields, argv)
 
 
 async def _edit_steps(call: Call, job: Job, cids: list[int], who: Principal, fields: dict[str, Any]) -> None:
