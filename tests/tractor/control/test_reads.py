@@ -109,6 +109,15 @@ def test_a_subscriber_hears_of_its_jobs_and_misses_nothing_between_polls(open_fa
     ]
 
 
+def test_a_subscriber_hears_of_progress_as_a_letter(open_farm):
+    script = Script(open_farm)
+    jid = spool(open_farm.port, "Job -subtasks {Task a -cmds {RemoteCmd {sh -c {echo TR_PROGRESS 50; sleep 60}}}}")
+    heard = wait_until(lambda: [row for row in script.ok("monitor", "subscribe", jids=jid)["mbox"] if row[4] == "P"])
+    assert [row[:5] for row in heard] == [["c", jid, 1, 1, "P"]]
+    script.ok("queue", "jretire", jid=jid)
+    wait_until(lambda: not open_farm.api.get("/blades/blade1").json()["tasks"])
+
+
 def test_config_files_read_the_same_by_json_and_by_eval(open_farm, reader):
     files = {}
     for name in "blade", "limits", "crews", "tractor":

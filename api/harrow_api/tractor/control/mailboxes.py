@@ -17,13 +17,31 @@ from harrow_engine.farm.changes import Changes
 from harrow_engine.state.job import Attempt, Job
 
 POLL_SECONDS = 25  # under the 30 s after which older clients give up
+PROGRESS_SECONDS = 1
 FORGET_SECONDS = 300
 MAX_NEWS = 10_000
 MAX_SUBSCRIBERS = 1000
+_PROGRESS_LETTERS = "FGHIJKLMNOPQRSTUVWXYZ"
 _CAUSES = {"restore": "loaded", "edit": "edited"}
 _ENDINGS = {"succeeded": "Done", "failed": "Error", "delete": "deleted"}
 
 News = tuple[int, list[Any]]  # with its jid
+
+
+class _Rows:
+    """Makes the news of commands at one instant."""
+
+    def __init__(self) -> None:
+        self.now = round(time.time(), 3)
+        self._counts: dict[Job, list[int]] = {}
+
+    def of(self, job: Job, tid: int, attempt: Attempt | None, letter: str = "") -> News:
+        if job not in self._counts:
+            self._counts[job] = shapes.task_counts(widened(Row(), job=job))
+        letter = letter or shapes.STATE_LETTERS[job.tasks.states[tid]]
+        cid = attempt.command.cid if attempt else next((it.cid for it in job.commands(tid)), 0)
+        blade = f"{attempt.blade.name}/{attempt.blade.facts.address}" if attempt else ""
+        return job.jid, ["c", job.jid, tid, cid, letter, 0, blade, 0, *self._counts[job], job.owner, self.now]
 
 
 class Mailboxes:
@@ -31,9 +49,10 @@ class Mailboxes:
         self._engine = engine
         self._news: deque[News] = deque(maxlen=MAX_NEWS)
         self._count = 0  # of all the news there has been
-        self._places: dict[
-            str, tuple[int, float]
-        ] = {}  # by subscriber, least recent first: the count it has seen, and when
+        # By subscriber, least recent first: the count that it has seen, and when.
+        self._places: dict[str, tuple[int, float]] = {}
+        self._letters: dict[Attempt, str] = {}  # the progress that was last told
+        self._progress_due = 0.0
         self._fresh = asyncio.Event()
         self._last_jid = 0
         engine.observers.append(self._observe)
@@ -49,8 +68,11 @@ class Mailboxes:
         with suppress(TimeoutError):
             async with asyncio.timeout(POLL_SECONDS):
                 while not found:
+                    self._tell_progress()
                     if seen == self._count:
-                        await self._fresh.wait()
+                        with suppress(TimeoutError):
+                            async with asyncio.timeout(PROGRESS_SECONDS):
+                                await self._fresh.wait()
                     unseen = reversed(list(islice(reversed(self._news), self._count - seen)))
                     found, seen = [row for jid, row in unseen if jid in jids or 0 in jids], self._count
         self._mark(subscriber, seen)
@@ -75,25 +97,30 @@ class Mailboxes:
 
     def _observe(self, changes: Changes) -> None:
         self._forget_absentees()
-        if self._places and (news := list(self._news_of(changes))):
+        if self._places:
+            self._tell(list(self._news_of(changes)))
+
+    def _tell(self, news: list[News]) -> None:
+        if news:
             self._news += news
             self._count += len(news)
             self._fresh.set()
             self._fresh = asyncio.Event()
 
-    def _news_of(self, changes: Changes) -> Iterator[News]:
-        farm, now, known = self._engine.farm, round(time.time(), 3), self._last_jid
-        saved = {job.jid: job for job in changes.jobs}
-        counts: dict[Job, list[int]] = {}
+    def _tell_progress(self) -> None:
+        """Progress is not committed, so no observer hears of it."""
+        if time.monotonic() < self._progress_due:
+            return
+        self._progress_due, told, rows = time.monotonic() + PROGRESS_SECONDS, self._letters, _Rows()
+        running = (it for blade in self._engine.farm.blades.values() for it in blade.attempts.values())
+        self._letters = {
+            it: _PROGRESS_LETTERS[it.progress * len(_PROGRESS_LETTERS) // 101] for it in running if it.progress
+        }
+        self._tell([rows.of(it.job, it.tid, it, now) for it, now in self._letters.items() if now != told.get(it)])
 
-        def command(job: Job, tid: int, attempt: Attempt | None) -> News:
-            if job not in counts:
-                counts[job] = shapes.task_counts(widened(Row(), job=job))
-            succeeded = attempt and attempt.outcome == "succeeded"
-            letter = "D" if succeeded else shapes.STATE_LETTERS[job.tasks.states[tid]]
-            cid = attempt.command.cid if attempt else next((it.cid for it in job.commands(tid)), 0)
-            blade = f"{attempt.blade.name}/{attempt.blade.facts.address}" if attempt else ""
-            return job.jid, ["c", job.jid, tid, cid, letter, 0, blade, 0, *counts[job], job.owner, now]
+    def _news_of(self, changes: Changes) -> Iterator[News]:
+        farm, rows, known = self._engine.farm, _Rows(), self._last_jid
+        saved, now = {job.jid: job for job in changes.jobs}, rows.now
 
         def events(words: dict[str, str]) -> Iterator[News]:
             for event in changes.events:
@@ -108,8 +135,8 @@ class Mailboxes:
         attempted = {(attempt.job, attempt.tid) for attempt in changes.attempts}
         for job, tid in islice(changes.tasks, MAX_NEWS):
             if (job, tid) not in attempted and tid and job.loaded:
-                yield command(job, tid, None)
+                yield rows.of(job, tid, None)
         for attempt in changes.attempts:
             if attempt.job.loaded:
-                yield command(attempt.job, attempt.tid, attempt)
+                yield rows.of(attempt.job, attempt.tid, attempt, "D" * (attempt.outcome == "succeeded"))
         yield from events(_ENDINGS)
