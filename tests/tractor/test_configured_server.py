@@ -1,40 +1,15 @@
 """A real server that tractor.config has set up: its files, its URL map and its mail."""
 
-import email
-import email.policy
 import json
-import socketserver
-import threading
 
 import pytest
 
 from tests.support import wait_until
 from tests.support.processes import Farm, job
 from tests.tractor import client
+from tests.tractor.control import script_client
 
-
-class SmtpSession(socketserver.StreamRequestHandler):
-    def handle(self):
-        self.wfile.write(b"220 test\r\n")
-        recipients = []
-        for line in self.rfile:
-            verb = line[:4].upper()
-            if verb == b"RCPT":
-                recipients.append(line.decode().partition("<")[2].partition(">")[0])
-            elif verb == b"DATA":
-                self.wfile.write(b"354 go on\r\n")
-                content = b"".join(iter(self.rfile.readline, b".\r\n"))
-                self.server.mail.append((recipients, email.message_from_bytes(content, policy=email.policy.default)))
-            self.wfile.write(b"221 bye\r\n" if verb == b"QUIT" else b"250 ok\r\n")
-
-
-@pytest.fixture(scope="module")
-def smtp():
-    with socketserver.TCPServer(("127.0.0.1", 0), SmtpSession) as server:
-        server.mail = []
-        threading.Thread(target=server.serve_forever, args=[0.05]).start()
-        yield server
-        server.shutdown()
+SIGN_ON = {"access": {"signOn": {"proxies": ["127.0.0.2/32"]}}}
 
 
 @pytest.fixture(scope="module")
@@ -55,10 +30,11 @@ def farm(tmp_path_factory, smtp):
     }
     (folder / "tractor.config").write_text(json.dumps(config))
     (folder / "crews.config").write_text('{"Crews": {"Administrators": ["ada", "it@other.example"]}}')
+    (folder / "limits.config").write_text('{"Limits": {"prman": {"Shares": {"train": {"nominal": 0.5}}}}}')
     (folder / "previews").mkdir()
     (folder / "previews" / "a b.EXR").write_text("pixels")
     (folder / "previews" / "link").symlink_to(folder / "tractor.config")
-    farm = Farm(folder, "--tractor-config", folder / "tractor.config", "--trust", "127.0.0.1/32")
+    farm = Farm(folder, "--tractor-config", folder / "tractor.config", "--trust", "127.0.0.1/32", settings=SIGN_ON)
     farm.start().blade()
     yield farm
     farm.close()
@@ -80,6 +56,21 @@ def test_logs_are_written_where_the_site_serves_them_from(farm):
     (url,) = client.call(farm.port, f"monitor?q=tasklogs&jid={jid}&tid=1").data["LoggingRedirect"]
     assert url == f"/tractor/cmd-logs/{jid}/1.txt"
     assert "\n0007\n" in get(farm, url).text
+
+
+def test_a_project_with_a_share_in_limits_config_gets_its_branch(farm):
+    assert farm.status(client.spool(farm.port, "Job -projects train -subtasks {Task a}"))["branch"] == "/train"
+
+
+def test_sign_on_holds_for_logs_but_not_where_a_get_changes_state(farm):
+    jid = client.spool(farm.port, "Job -subtasks {Task a}")
+
+    def signed_on(path):
+        return script_client.get(farm.port, path, {"X-Forwarded-User": "alice"}, source="127.0.0.2")
+
+    assert signed_on(f"/tractor/cmd-logs/alice/J{jid}/T1.log").status == 200
+    refused = signed_on(f"/Tractor/queue?q=jretire&jid={jid}")
+    assert (refused.status, "single sign-on does not hold" in refused.text) == (403, True)
 
 
 def test_other_mapped_files_take_credentials_and_have_the_sites_types(farm):
@@ -126,7 +117,8 @@ def test_only_owners_who_ask_get_mail_when_their_job_ends(farm, smtp):
 def test_a_change_is_taken_up_and_a_broken_one_is_mailed_to_the_admins(farm, smtp):
     limits, admin = farm.folder / "limits.config", {"Authorization": f"Bearer {farm.token}"}
     limits.write_text('{"Limits": {"nuke": {"SiteMax": 3}}}')
-    assert client.call(farm.port, "ctrl?q=reconfigure&file=limits.config", headers=admin).status == 200
+    reply = client.call(farm.port, "ctrl?q=reconfigure&file=limits.config", headers=admin)
+    assert reply.data == {"rc": 0, "msg": "the settings were read again"}
     assert farm.api.get("/limits/nuke").json()["spec"]["max"] == 3
     limits.write_text('{"Limits": {"nuke": {"SiteMax": "many"}}}')
     ((to, message),) = wait_until(lambda: smtp.mail, "a mail")

@@ -10,6 +10,7 @@ from harrow.manifests import read_documents
 from harrow.resources import parse_resource
 from harrow_cli.server.settings import SettingsSource
 from harrow_engine.settings import Settings
+from tests.operator import helm
 from tests.support.processes import HARROW
 
 SITE = Path(__file__).with_name("site")
@@ -41,6 +42,10 @@ def test_every_key_becomes_a_setting_or_a_notice():
         "failures": {"retries": 2, "retryCodeRetries": 3, "fatalCodes": [20002]},
         "tiers": {"rush": {"priority": 120}, "night-shift": {"priority": 5, "schedulingMode": "P+RR"}},
         "limits": {"nuke-render": {"max": 20, "maxPerOwner": 5, "maxPerHost": 1, "counting": "perHost"}, "prman": {}},
+        "branches": {
+            "/train": {"path": "/train", "priority": 106.27, "solveJobs": True},
+            "/boat": {"path": "/boat", "priority": 99, "solveJobs": True},
+        },
         "tractor": {
             "crews": {
                 "ValidLogins": ["@syslogins"],
@@ -147,3 +152,14 @@ def test_import_prints_values_resources_and_what_is_left():
     left = printed.decode().partition("# Not carried over")[2]
     for name in "Desktops", "MaxLoad", "rmanhandler", "Nuke(max:2)", "cap of train", "@merge", "SitePasswordValidator":
         assert name in left
+
+
+def test_the_chart_takes_the_imported_values_and_hands_them_to_the_server(tmp_path):
+    printed = subprocess.run([HARROW, "import-tractor", SITE, "--only", "values"], capture_output=True, check=True)
+    (tmp_path / "values.yaml").write_bytes(printed.stdout)
+    rendered = helm.render("--values", tmp_path / "values.yaml")
+    [text] = [it["data"]["settings.yaml"] for it in rendered if "settings.yaml" in it.get("data", ())]
+    [imported], [served] = read_documents(printed.stdout, "values"), read_documents(text.encode(), "settings")
+    wanted, settings = Settings.parse(imported["settings"]), Settings.parse(served)
+    for section in "tractor", "scheduling", "failures", "access":
+        assert getattr(settings, section) == getattr(wanted, section)

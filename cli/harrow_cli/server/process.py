@@ -8,6 +8,7 @@ import os
 import pwd
 import resource
 import socket
+import sys
 from contextlib import suppress
 from pathlib import Path
 from typing import IO, NoReturn
@@ -40,7 +41,7 @@ def allow_many_sockets() -> None:
         resource.setrlimit(resource.RLIMIT_NOFILE, (min(hard, 2**20) if hard > 0 else 10240, hard))
 
 
-def become(user: str) -> None:
+def become(user: str, data: Path) -> None:
     try:
         account = pwd.getpwnam(user)
     except KeyError:
@@ -50,9 +51,17 @@ def become(user: str) -> None:
     if os.getuid() != account.pw_uid:
         if os.getuid():
             raise Invalid(f"the server is to run as {user}, so start it as {user} or as root")
+        with suppress(OSError):  # a folder that is there keeps its owner, and claim_folder names any other trouble
+            data.mkdir(mode=0o700, parents=True)
+            os.chown(data, account.pw_uid, account.pw_gid, follow_symlinks=False)
         os.initgroups(user, account.pw_gid)
         os.setgid(account.pw_gid)
         os.setuid(account.pw_uid)
+        os.environ.update(HOME=account.pw_dir, USER=user, LOGNAME=user)
+        for path in os.__file__, __file__, sys.executable:
+            if not os.access(path, os.R_OK):
+                remedy = f"install Harrow and its Python where {user} can"
+                raise Invalid(f"the server is to run as {user}, who cannot read {path}; {remedy}")
 
 
 def claim_folder(data: Path, database: str) -> IO[bytes]:

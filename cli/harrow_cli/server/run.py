@@ -53,7 +53,7 @@ async def running(source: SettingsSource, *parts: Part) -> AsyncIterator[Server]
     asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(settings.server.worker_threads or None))
     with process.listen(settings.server) as listener:
         if settings.server.user:
-            process.become(settings.server.user)
+            process.become(settings.server.user, data)
         with process.claim_folder(data, settings.storage.database):
             process.configure_logging(settings.server)
             with closing(await take_lead(settings, data, listener)) as database:

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import reduce
 from pathlib import Path
@@ -20,6 +21,7 @@ from harrow_engine.settings import Settings
 log = logging.getLogger(__name__)
 
 CHECK_SECONDS = 1
+SETTLE_SECONDS = 0.2  # while an editor saves limits.config it is gone, and every cap would go with it
 
 
 @dataclass
@@ -53,8 +55,12 @@ class SettingsSource:
 
     async def reload(self, engine: Engine) -> None:
         settings = await asyncio.to_thread(self.read)
-        resources.configure(engine.farm, settings)
         configure_logging(settings.server)
+        try:
+            resources.configure(engine.farm, settings)
+        except HarrowError:
+            configure_logging(engine.farm.settings.server)
+            raise
         self._log_notices()
         engine.farm.record(None, HARROW, "reload", "settings")
         await engine.commit()
@@ -65,15 +71,23 @@ class SettingsSource:
         self._log_notices()
         while True:
             await asyncio.sleep(CHECK_SECONDS)
-            if seen != (seen := await asyncio.to_thread(self._versions)):
-                try:
-                    await self.reload(engine)
-                except HarrowError as error:
-                    log.error("the last good settings stay in force: %s", error)
-                    engine.farm.record(None, HARROW, "refuse", f"settings: {error}")
-                    engine.wake()
+            if (found := await asyncio.to_thread(self._versions)) == seen:
+                continue
+            await asyncio.sleep(SETTLE_SECONDS)
+            if found != await asyncio.to_thread(self._versions):
+                continue
+            seen = found
+            try:
+                await self.reload(engine)
+            except HarrowError as error:
+                log.error("the last good settings stay in force: %s", error)
+                engine.farm.record(None, HARROW, "refuse", f"settings: {error}")
+                engine.wake()
 
     def _versions(self) -> list[tuple[int, int]]:
         siblings = [self.tractor_config.with_name(name) for name in LIVE_SIBLINGS if self.tractor_config]
-        stats = [file.stat() for file in (self.file, self.tractor_config, *siblings) if file and file.exists()]
-        return [(stat.st_ino, stat.st_mtime_ns) for stat in stats]
+        versions = []
+        for file in filter(None, (self.file, self.tractor_config, *siblings)):
+            with suppress(OSError):  # reading it will say what is wrong
+                versions.append(((stat := file.stat()).st_ino, stat.st_mtime_ns))
+        return versions

@@ -13,6 +13,7 @@ from harrow_api.tractor.control.access import need_role
 from harrow_api.tractor.control.calls import Answer, Call
 from harrow_api.tractor.control.operations import counted
 from harrow_api.tractor.control.search.blade_fields import status_of
+from harrow_api.tractor.site.engine_config import log_level
 from harrow_engine import why
 from harrow_engine.farm import blades
 from harrow_engine.farm.failures import Result
@@ -23,7 +24,6 @@ from harrow_engine.state.job import Job
 from harrow_engine.store import queries
 
 MAX_TRACED_JOBS = 20
-_LEVELS = {"severe": "error", "notice": "warning", "info": "info", "debug": "debug", "trace": "debug"}
 
 
 def _wrangled(call: Call, parameter: str) -> Blade:
@@ -70,19 +70,13 @@ async def reconfigure(call: Call) -> Answer:
     if file and f"{file}.config" not in config.FILES:
         raise Invalid(f"file is one of {', '.join(config.FILES)}")
     await call.services.reload_settings()
-    unread = (
-        f"; {file}.config is not among them, since limits and pools are resources"
-        if file in ("limits", "blade")
-        else ""
-    )
+    unread = "; blade.config is not among them, since pools are resources" if file == "blade" else ""
     return await _done(call, "reconfigure", f"the settings were read again{unread}")
 
 
 async def set_log_level(call: Call) -> Answer:
     need_role(call.who, "admin")
-    word = call.text("v").lower()
-    if (level := _LEVELS.get(word, word)) not in _LEVELS.values():
-        raise Invalid(f"v is one of {', '.join(_LEVELS)}")
+    level = log_level(call.text("v"))
     for name in [name for name in logging.root.manager.loggerDict if name.startswith("harrow_") and "." not in name]:
         logging.getLogger(name).setLevel(level.upper())
     return await _done(call, "edit", f"the log level is {level} until the settings are read again")

@@ -41,7 +41,7 @@ def _mode(value: object) -> str:
     return "Weighted" if mode == "WEIGHTED" else mode
 
 
-def _level(value: object) -> str:
+def log_level(value: object) -> str:
     if text(value).upper() not in _LEVELS:
         raise Invalid(f"expected one of {', '.join(_LEVELS)}")
     return _LEVELS[text(value).upper()]
@@ -83,7 +83,7 @@ _SETTINGS: dict[str, tuple[str, Callable[[Any], object]]] = {
     "listenbacklog": ("server.listenBacklog", number),
     "engineworkerthreads": ("server.workerThreads", number),
     "enginelogfile": ("server.logFile", text),
-    "enginelogverbosity": ("server.logLevel", _level),
+    "enginelogverbosity": ("server.logLevel", log_level),
     "initialjobloadprogresslog": ("server.loadProgressJobs", number),
     "loglongrunningrequests": ("server", _thresholds),
     "tractordatadirectory": ("storage.data", text),

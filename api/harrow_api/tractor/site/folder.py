@@ -1,5 +1,6 @@
 """A site's files taken together."""
 
+import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
@@ -27,7 +28,7 @@ class Site:
     def read(self, name: str, translate: Callable[[Document, list[str]], dict[str, T]]) -> dict[str, T]:
         notices: list[str] = []
         path = self.folder / name
-        translated = translate(Document(path), notices) if path.exists() else {}
+        translated = translate(Document(path), notices) if os.path.exists(path) else {}
         self.notices += [f"{name}: {notice}" for notice in notices]
         return translated
 
@@ -38,10 +39,12 @@ class Site:
 
     def live_settings(self, name: str, data: str, in_cluster: bool) -> Any:
         """What a server takes from tractor.config, and from the limits and crews beside it."""
-        limits, crews = self.read("limits.config", policy_files.limits), self.read("crews.config", policy_files.crews)
-        return merge_patch(
-            self.engine_settings(name, data, in_cluster), {"limits": limits, "tractor": {"crews": crews}}
-        )
+        beside = {
+            "limits": self.read("limits.config", policy_files.limits),
+            "branches": self.read("limits.config", policy_files.branches),
+            "tractor": {"crews": self.read("crews.config", policy_files.crews)},
+        }
+        return merge_patch(self.engine_settings(name, data, in_cluster), beside)
 
     def for_cluster(self) -> tuple[Patch, list[Resource]]:
         """Settings for the chart, and resources to apply."""
