@@ -18,7 +18,10 @@ T = TypeVar("T")
 async def in_own_process(function: Callable[P, T], *arguments: P.args, **options: P.kwargs) -> T:
     """The function, its arguments and its result are pickled. A HarrowError that it raises is raised here."""
     pipe = asyncio.subprocess.PIPE
-    process = await asyncio.create_subprocess_exec(sys.executable, "-Pm", __name__, stdin=pipe, stdout=pipe)
+    try:
+        process = await asyncio.create_subprocess_exec(sys.executable, "-Pm", __name__, stdin=pipe, stdout=pipe)
+    except OSError as error:
+        raise Unavailable(f"no process can be started for this work: {error.strerror}") from None
     try:
         answer, _ = await process.communicate(pickle.dumps((function, arguments, options)))
     finally:

@@ -40,10 +40,15 @@ class Service:
     test: Term
 
 
-@lru_cache(maxsize=4096)
-def parse_service(text: str) -> Service:
+def check_service(text: str) -> None:
+    """The limit is on one field. The scheduler parses several joined, and must never be refused."""
     if len(text) > MAX_LENGTH:
         raise Invalid(f"a service expression may have at most {MAX_LENGTH} characters")
+    parse_service(text)
+
+
+@lru_cache(maxsize=4096)
+def parse_service(text: str) -> Service:
     if not (text := _trimmed(text)):
         return Service(frozenset(), False, lambda held, metrics: True)
     parser = _Parser(text)

@@ -145,3 +145,11 @@ def test_the_largest_job_needs_no_row_and_no_object_for_each_task(farm):
     needs = [{"step": "a", "frames": {"before": 1}}]
     job = farm.submit(steps=[step("a", "1-2500000"), step("b", "1-2500000", needs=needs)])
     assert (job.counts[:2], farm.farm.changes.tasks, job.histories) == ([2_500_000, 2_500_000], {}, {})
+
+
+def test_a_jobs_and_a_steps_service_may_each_be_as_long_as_a_field_allows(farm):
+    hosts = " || ".join(f"render{number:03}" for number in range(400))
+    job = farm.submit(service=hosts, steps=[step(service=hosts)])
+    farm.blade("render399")
+    farm.run()
+    assert job.phase == "Succeeded"

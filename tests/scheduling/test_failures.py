@@ -163,3 +163,19 @@ def test_shared_upstream_work_runs_once_and_both_wait_for_it(farm):
     [cache] = farm.dispatch()
     farm.finish(cache)
     assert [attempt.tid for attempt in (cache, *farm.run())] == [3, 1, 2]
+
+
+def test_mending_a_scene_and_retrying_benches_nobody(farm):
+    both = [farm.blade(slots=4), farm.blade(slots=8)]
+    job = farm.submit(4)
+    farm.run(lambda attempt: 1)
+    farm.act(job, "retry")
+    assert {attempt.blade for attempt in farm.run()} == {both[1]}
+    assert not any(blade.host.benched_until for blade in both)
+
+
+def test_why_names_a_blade_that_went_silent_under_a_task(farm):
+    blade, job = farm.blade("r1"), farm.submit(1)
+    farm.dispatch()
+    blades.disconnect(farm.farm, blade)
+    assert farm.why(job) == ["there is no connection to blade r1, with task 1"]

@@ -146,6 +146,8 @@ def _task_command(action: Action, past: str, summary: str) -> click.Command:
                 return f"{counted(count, 'task')} {past}, and the job paused"
             if not count:
                 return f"no task {'is running' if stops_work else 'has failed'}; name tasks to {action} others"
+            if action in ("retry", "requeue") and found["spec"].get("paused"):
+                return f"{counted(count, 'task')} {past}, but the job is paused; `harrow resume` lets it run"
             return f"{counted(count, 'task')} {past}"
 
         for_each(chosen, change)

@@ -102,7 +102,7 @@ def _succeed(farm: Farm, attempt: Attempt) -> None:
     history, job.streak = job.histories.get(tid), (None, 0)
     if job.memo.halted and tid:  # it is not hopeless after all
         transitions.set_halted(farm, job, "")
-    hosts.note_success(farm, attempt.blade.host, history.failed_hosts if history else ())
+    hosts.note_success(farm, attempt.blade.host, history.failed_hosts[history.excused :] if history else ())
     if not isinstance(options, NodeOptions):
         transitions.move(farm, job, tid, DONE, "")
         return
@@ -144,7 +144,9 @@ def put(farm: Farm, job: Job, tid: int, state: State, reason: str) -> None:
     elif state == BLOCKED:
         transitions.move(farm, job, tid, BLOCKED, reason)
         if (old := job.histories.pop(tid, None)) and (old.failed_hosts or old.memory):
-            job.histories[tid] = History(failed_hosts=old.failed_hosts, memory=old.memory)
+            job.histories[tid] = History(
+                failed_hosts=old.failed_hosts, excused=len(old.failed_hosts), memory=old.memory
+            )
         _detach(farm, job, [added for added in job.expansions if added.tid == tid])
         _try_again(farm, job, tid, reason)
     elif state == SKIPPED and (cleanup := _cleanup_to_come(job, tid)) is not None:

@@ -29,7 +29,7 @@ def put(farm: Farm, resource: Resource) -> None:
     after = policy.specs[kind][name]
     if kind == "Limit":
         watch_outside_use(farm, name)
-    if kind == "Limit" and before and (before.max_per_owner is None) == (after.max_per_owner is None):
+    if kind == "Limit" and before and (before.max_per_owner, before.counting) == (after.max_per_owner, after.counting):
         farm.index.limit(name).spec = after  # licence counts change often, and need nothing filed anew
         farm.index.reopen(farm.index.limit(name))
     elif before != after or in_force is not known or (known and subject(known) != name):

@@ -22,7 +22,7 @@ class CohortKey(NamedTuple):
     pool: str
     exclusive: bool
     requirement: Requirement
-    owner: str  # empty unless one of its limits has a cap per owner
+    owner: str  # empty unless the owner has reached the maxPerOwner of one of its limits
 
 
 class Cohort:

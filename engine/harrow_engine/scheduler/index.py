@@ -7,7 +7,7 @@ from harrow.resources.branch import normalise_path
 from harrow_engine.policy import Policy, is_automatic
 from harrow_engine.scheduler import rules
 from harrow_engine.scheduler.cohorts import Cohort, CohortKey, Lane
-from harrow_engine.scheduler.limits import Waiters
+from harrow_engine.scheduler.limits import Waiters, owner_at_cap
 from harrow_engine.scheduler.profiles import Profile, Traits, is_pattern, matches, names_of
 from harrow_engine.scheduler.tree import Tree
 from harrow_engine.state.blade import Blade
@@ -120,15 +120,15 @@ class Index:
     def _file(self, lane: Lane) -> None:
         job, requirement = lane.job, lane.requirement
         limits = [self.limit(name) for name in (*requirement.limits, *requirement.optional_limits)]
-        owner = job.owner if any(limit.spec and limit.spec.max_per_owner is not None for limit in limits) else ""
+        owner = job.owner if any(owner_at_cap(limit, job.owner) for limit in limits) else ""
         key = CohortKey(job.spec.tier, job.spec.pool, job.spec.pool_exclusive, requirement, owner)
         lane.cohort = self.cohorts.get(key) or self._add_cohort(Cohort(key, limits))
         lane.cohort.lanes[lane] = None
-        self._waiters.place(lane)
+        self._waiters.add_lane(lane)
 
     def _unfile(self, lane: Lane) -> None:
         cohort = lane.cohort
-        self.tree.hide(lane)
+        self._waiters.remove_lane(lane)
         del cohort.lanes[lane]
         if not cohort.lanes:
             del self.cohorts[cohort.key]
@@ -251,4 +251,7 @@ class Index:
         self.measured(blade)  # its free slots are a metric
         for name in attempt.limits:
             self._waiters.count(self.limit(name), attempt, change)
+            for lane in self._waiters.to_set_apart(self.limits[name], attempt.job.owner):
+                self._unfile(lane)
+                self._file(lane)
         self.tree.count(attempt, change, served)

@@ -14,6 +14,7 @@ class Waiters:
         self.tree = tree
         self._cohorts: defaultdict[Limit, dict[str, dict[Cohort, None]]] = defaultdict(dict)  # then by owner
         self._job_caps: dict[Limit, tuple[int | None, bool]] = {}  # those under which its lanes were placed
+        self._mingled: defaultdict[tuple[Limit, str], dict[Lane, None]] = defaultdict(dict)  # by limit and owner
 
     def add(self, cohort: Cohort) -> None:
         for limit in cohort.limits:
@@ -28,6 +29,22 @@ class Waiters:
                 del owners[cohort.key.owner]
             if not owners:
                 del self._cohorts[limit], self._job_caps[limit]
+
+    def add_lane(self, lane: Lane) -> None:
+        for limit in () if lane.cohort.key.owner else lane.cohort.limits:
+            self._mingled[limit, lane.job.owner][lane] = None
+        self.place(lane)
+
+    def remove_lane(self, lane: Lane) -> None:
+        self.tree.hide(lane)
+        for limit in () if lane.cohort.key.owner else lane.cohort.limits:
+            del self._mingled[limit, lane.job.owner][lane]
+            if not self._mingled[limit, lane.job.owner]:
+                del self._mingled[limit, lane.job.owner]
+
+    def to_set_apart(self, limit: Limit, owner: str) -> list[Lane]:
+        """Owners share cohorts, which keeps those few, until one of them reaches a cap that the others have not."""
+        return list(self._mingled.get((limit, owner), ())) if owner_at_cap(limit, owner) else []
 
     def place(self, lane: Lane) -> None:
         """Work that no blade can run, or whose job has all it may, stays out of the tree, where it would cost time."""
@@ -59,6 +76,10 @@ class Waiters:
                 self.place(lane)
             if change < 0:
                 self.tree.open(job.waiting, job)
+
+
+def owner_at_cap(limit: Limit, owner: str) -> bool:
+    return limit.spec is not None and (cap := limit.spec.max_per_owner) is not None and limit.used(owner) >= cap
 
 
 def _just_below(limit: Limit, holder: str | None, cap: int | None) -> bool:

@@ -41,6 +41,7 @@ class History:
     losses: int = 0
     resumes: int = 0
     failed_hosts: list[str] = field(default_factory=list)
+    excused: int = 0  # how many of those came before a person's retry, which may have followed a repair
     avoid_until: float = 0
     not_before: float = 0
     memory: int = 0  # the request, once raised by an out-of-memory kill
@@ -220,6 +221,7 @@ class Attempt:
     limits: tuple[str, ...]
     started: float
     progress: int = 0
+    adopted: bool = False  # from the store, so an earlier server may have begun its log
     stopping: State | None = None  # where the task goes once the blade has stopped it
     fault: tuple[int, str] | None = None  # a failure that the blade cannot know of
     ended: float | None = None

@@ -31,6 +31,13 @@ def explain(farm: Farm, job: Job) -> list[Explanation]:
         if obstacle not in found:
             message = _details(farm, job, obstacle, lane) or summary(obstacle)
             found[obstacle] = Explanation(obstacle.reason, message, remedy(obstacle))
+    if cut_off := [attempt for attempt in job.attempts.values() if not attempt.blade.connected]:
+        names, tids = {attempt.blade.name for attempt in cut_off}, [attempt.tid for attempt in cut_off]
+        found[Obstacle("BladesUnreachable", "running")] = Explanation(
+            "BladesUnreachable",
+            f"there is no connection to {_named('blade', names)}, with {_named('task', tids)}",
+            f"bring the blade back, or wait: it is lost after {farm.settings.failures.sick_seconds:g} s of silence",
+        )
     if not found and job.counts[BLOCKED] and job.attempts:
         message = f"what is left waits for running work: {_named('task', job.attempts)}"
         return [Explanation("WaitingForTasks", message, "wait")]

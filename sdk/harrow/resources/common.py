@@ -20,7 +20,7 @@ from pydantic.alias_generators import to_camel
 from harrow.errors import Invalid
 from harrow.patterns import compile_pattern
 from harrow.quantities import memory_bytes, millicores
-from harrow.service import parse_service
+from harrow.service import check_service
 
 GROUP = "harrow.farm"
 VERSION = "v1alpha1"
@@ -128,7 +128,7 @@ Count = Annotated[int, Field(ge=0, le=2**31 - 1)]
 Seconds = Annotated[float, Field(ge=0, le=10**9)]
 Priority = Annotated[float, Field(ge=-(10**9), le=10**9)]
 Pattern = Annotated[str, Field(max_length=4096), checked_by(compile_pattern)]
-ServiceText = Annotated[Text, checked_by(parse_service)]
+ServiceText = Annotated[Text, checked_by(check_service)]
 _QUANTITY = Field(json_schema_extra={"x-kubernetes-int-or-string": True})
 Cpu = Annotated[str, BeforeValidator(_number_as_text), checked_by(millicores), _QUANTITY]
 Memory = Annotated[str, BeforeValidator(_number_as_text), checked_by(memory_bytes), _QUANTITY]
