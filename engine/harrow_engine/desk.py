@@ -151,6 +151,8 @@ class Desk:
                 await self._create_policy(resource, who, "create", resource.spec.as_written())
             return True
         wanted = resource.spec.as_written()
+        if getattr(current.spec, "paused", False):  # only a manifest that says so undoes someone's pause
+            wanted.setdefault("paused", True)
         if isinstance(current, kinds.Job) and current.spec.owner:
             wanted.setdefault("owner", current.spec.owner)
         metadata = {"labels": resource.metadata.labels, "annotations": resource.metadata.annotations}
@@ -161,6 +163,8 @@ class Desk:
         self, current: Resource, patch: dict[str, Any], who: Principal, metadata: dict[str, Any] | None = None
     ) -> None:
         """Merge a patch into a spec. Editing a built-in creates its resource."""
+        if unknown := patch.keys() - {field.alias for field in type(current.spec).model_fields.values()}:
+            raise Invalid(f"spec.{min(unknown)}: unknown field")  # even with null, which would remove nothing
         changes = {"spec": patch, "metadata": {name: value for name, value in (metadata or {}).items() if value}}
         if isinstance(current, kinds.Job):
             self.check_may_change(self.farm.job_with_uid(current.metadata.uid), who)

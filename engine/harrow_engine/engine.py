@@ -118,7 +118,7 @@ class Engine:
             self._unload_later(job)
             return
         del job.tasks
-        job.histories, job.expansions = {}, []
+        job.histories, job.expansions, job.delayed = {}, [], set()
 
     async def until(self, job: Job, condition: Callable[[], bool], seconds: float) -> None:
         """Wait for something to hold of a job, or for time to run out."""

@@ -3,7 +3,7 @@ import random
 import pytest
 
 from harrow.errors import Invalid
-from harrow_engine.farm import jobs
+from harrow_engine.farm import blades, jobs
 from tests.support.virtual import VirtualFarm, step
 
 
@@ -153,3 +153,12 @@ def test_a_jobs_and_a_steps_service_may_each_be_as_long_as_a_field_allows(farm):
     farm.blade("render399")
     farm.run()
     assert job.phase == "Succeeded"
+
+
+def test_ejecting_a_blade_does_not_undo_a_kill(farm):
+    job, blade = farm.submit(1), farm.blade()
+    [attempt] = farm.dispatch()
+    farm.act(job, "kill")
+    blades.eject(farm.farm, blade, "wendy")
+    farm.finish(attempt, code=-15, cause="stopped")
+    assert farm.states(job) == ["error"]

@@ -184,3 +184,24 @@ def test_a_skip_in_a_job_that_stays_failed_shows_after_a_restart(running):
             assert status.task_counts(desk.farm.job(1))["error"] == 2
 
     asyncio.run(scenario())
+
+
+def test_no_text_in_the_record_and_no_timer_of_an_unloaded_job_stops_the_engine(running, monkeypatch):
+    monkeypatch.setattr(engine_module, "UNLOAD_AFTER_SECONDS", 0.01)
+
+    async def scenario():
+        async with running() as desk:
+            desk.farm.settings.failures.no_licence_delay_seconds = 0.5
+            blade = join(desk)
+            steps = [{"name": "a", "command": ["x"], "frames": "1-3", "noLicenceCodes": [9]}]
+            halted = await desk.submit(resources.Job.parse(job(steps=steps, haltAfter=1)), ADMIN)
+            await finish_all(desk, blade, Result(9))
+            await finish_all(desk, blade, Result(1))
+            desk.farm.record(halted, "admin", "edit", "\ud800\0")
+            delay_over = asyncio.Event()
+            desk.farm.timers.at(desk.farm.now() + 0.6, delay_over.set)
+            desk.engine.wake()
+            await asyncio.wait_for(delay_over.wait(), 20)
+            assert (await desk.engine.read(queries.events, halted.jid, 1))[0].detail == "? "
+
+    asyncio.run(scenario())

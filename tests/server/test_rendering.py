@@ -137,3 +137,13 @@ def test_edits_that_could_only_mislead_are_refused(farm):
         farm.api.put(f"/branches/{name}", json={"metadata": {"name": name}, "spec": {"path": "/prj"}}) for name in "ab"
     ]
     assert [reply.status_code for reply in replies] == [201, 409]
+    assert farm.api.patch("/jobs/first", json={"spec": {"maxActiv": None}}).json() == {
+        "detail": "spec.maxActiv: unknown field"
+    }
+
+
+def test_applying_a_job_again_keeps_a_pause_that_the_manifest_does_not_mention(farm):
+    farm.api.put("/jobs/job", json=job("true")).raise_for_status()
+    farm.api.post("/jobs/job/pause").raise_for_status()
+    assert farm.api.put("/jobs/job", json=job("true")).json()["status"]["phase"] == "Paused"
+    assert farm.api.put("/jobs/job", json=job("true", paused=False)).json()["status"]["phase"] == "Pending"

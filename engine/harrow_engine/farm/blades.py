@@ -172,4 +172,5 @@ def _follow_wrangler(farm: Farm, blade: Blade) -> None:
 def eject(farm: Farm, blade: Blade, who: str) -> None:
     """Requeue everything that it runs."""
     for attempt in blade.attempts.values():
-        attempts.stop(farm, attempt, READY, f"ejected from {blade.name} by {who}")
+        if attempt.stopping is None:
+            attempts.stop(farm, attempt, READY, f"ejected from {blade.name} by {who}")

@@ -72,6 +72,7 @@ class Farm:
         self.changes.jobs[job] = self.changes.touched[job] = None
 
     def record(self, job: Job | None, who: str, action: str, detail: str = "") -> None:
+        detail = detail.encode(errors="replace").decode().replace("\0", " ")  # or the store would refuse the batch
         self.changes.events.append(Event(job.jid if job else 0, self.now(), who, action, detail))
 
     def tell(self, blade: Blade, order: Order) -> None:
