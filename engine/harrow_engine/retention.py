@@ -3,7 +3,7 @@
 import asyncio
 import logging
 
-from sqlalchemy import Connection, delete, select
+from sqlalchemy import Connection, delete, select, update
 from sqlmodel import col
 
 from harrow.errors import HarrowError
@@ -63,10 +63,17 @@ async def _remove_logs(desk: Desk, job: Job) -> None:
 
 async def _purge(desk: Desk, job: Job) -> None:
     """Logs first and the job's own row last, so that a purge that is cut short is taken up again."""
+    if not await desk.engine.write(_mark_as_purging, job) or job.jid in desk.farm.jobs:
+        return  # someone has restored it meanwhile
     await _remove_logs(desk, job)
     for below in range(TASKS_PER_TRANSACTION, sum(job.counts) + TASKS_PER_TRANSACTION + 1, TASKS_PER_TRANSACTION):
         await desk.engine.write(_delete_tasks, job.jid, below)
     await desk.engine.write(_delete_job, job.jid)
+
+
+def _mark_as_purging(connection: Connection, job: Job) -> bool:
+    unchanged = col(JobRow.jid) == job.jid, col(JobRow.deleted) == job.deleted
+    return bool(connection.execute(update(JobRow).where(*unchanged).values(deleted=queries.PURGING)).rowcount)
 
 
 def _delete_tasks(connection: Connection, jid: int, below: int) -> None:

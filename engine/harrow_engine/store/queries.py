@@ -8,6 +8,8 @@ from sqlmodel import col
 
 from harrow_engine.store.tables import AttemptRow, EventRow, JobRow, TaskRow
 
+PURGING = 0  # in place of the time at which a job was deleted
+
 
 def _among(table: Any, jid: int, tids: Sequence[int]) -> Any:
     dense = bool(tids) and tids[-1] - tids[0] < 4 * len(tids)
@@ -31,7 +33,9 @@ def events(connection: Connection, jid: int, most: int) -> list[Any]:
 
 
 def job_row(connection: Connection, jid: int) -> Any:
-    return connection.execute(select(JobRow).where(col(JobRow.jid) == jid)).first()
+    """None for a job that is being purged, since what is left of it cannot be restored."""
+    row = connection.execute(select(JobRow).where(col(JobRow.jid) == jid)).first()
+    return None if row and row.deleted == PURGING else row
 
 
 def attempted_tids(connection: Connection, jid: int) -> list[int]:
