@@ -22,8 +22,6 @@ from harrow_engine.state.job import Attempt
 
 log = logging.getLogger(__name__)
 
-CLOCK_SKEW_SECONDS = 60  # between this server and the one that it took over from
-
 _VOLUME_TROUBLE = errno.ENOSPC, errno.EDQUOT, errno.EROFS, errno.ESTALE  # as opposed to trouble with one file
 _CODE = re.compile("%([ujt])")
 
@@ -45,7 +43,6 @@ def fill_template(template: str, owner: object, jid: object, tid: object) -> str
 class Logs:
     def __init__(self, data: Path, template: str) -> None:
         self._folder, self._template = str(data), template
-        self._opened = time.time() + CLOCK_SKEW_SECONDS
         self.pending: dict[Attempt, Writing] = {}
         self._starts: dict[Attempt, int] = {}  # where each attempt's output begins; the writer's thread owns this
         self._incomplete: set[Attempt] = set()
@@ -76,7 +73,9 @@ class Logs:
             job = attempt.job
             origin = job.spec.spooled and job.spec.spooled.attributes.get("spoolhost")
             who = f"{job.owner}@{origin or 'harrow'} on {attempt.blade.name}"
-            what = f"/J{job.jid}/T{attempt.tid}/C{attempt.command.cid}.{attempt.number}"
+            # Attempts are numbered across a task's commands, and each earlier command has taken one.
+            earlier = attempt.command.cid - job.commands(attempt.tid)[0].cid
+            what = f"/J{job.jid}/T{attempt.tid}/C{attempt.command.cid}.{max(1, attempt.number - earlier)}"
             header = f"====[{_local(attempt.started)} {what}/{who} ]====\n\n"
             self.pending[attempt] = Writing(self.path(job.owner, job.jid, attempt.tid), header.encode())
         self.pending[attempt].pieces.append((offset, data))
@@ -123,7 +122,7 @@ class Logs:
         file = os.open(writing.path, os.O_RDWR | os.O_CREAT, 0o644)
         try:
             if attempt not in self._starts:
-                self._starts[attempt] = self._begin(file, writing.header, resumed=attempt.started < self._opened)
+                self._starts[attempt] = self._begin(file, writing.header, resumed=attempt.adopted)
             while writing.pieces:
                 offset, data = writing.pieces[0]
                 if offset is None:
@@ -138,8 +137,8 @@ class Logs:
         size = os.fstat(file).st_size
         if resumed and size:
             with mmap.mmap(file, 0, access=mmap.ACCESS_READ) as content:
-                # Without the time, which reads differently if the server's time zone has changed.
-                unique = header[header.index(b" /J") :]
+                # From the seconds on, since the rest of the time reads differently in another time zone.
+                unique = header[header.index(b" /J") - 2 :]
                 if (found := content.rfind(unique)) >= 0:
                     return found + len(unique)
         return _append(file, (b"\n" if size else b"") + header)

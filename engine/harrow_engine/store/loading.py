@@ -88,7 +88,7 @@ def _load_jobs(farm: Farm, connection: Connection) -> None:
         command = next(command for command in job.commands(row.tid) if command.cid == row.cid)
         blade = farm.blades[row.blade]
         attempt = Attempt(job, row.tid, row.number, command, blade, Capacity(*taken), tuple(limits), row.started)
-        attempt.stopping, attempt.reason = _STATES.get(row.stopping), row.reason
+        attempt.stopping, attempt.reason, attempt.adopted = _STATES.get(row.stopping), row.reason, True
         attempts.adopt(farm, attempt, served=False)
     for job in live.values():
         transitions.resume(farm, job)
