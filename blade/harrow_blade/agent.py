@@ -77,12 +77,13 @@ class Agent:
             now > self._leave_at or (not link.welcomed and all(each.result for each in self._attempts.values()))
         ):
             return 0
-        if self._attempts:
+        if not self._attempts:
+            if self._dismissed or (self._draining and not link.connection):
+                return 0
+            if link.refusal:
+                return 1
+        elif not (self._draining and all(each.result for each in self._attempts.values())):
             return None
-        if self._dismissed or (self._draining and not link.connection):
-            return 0
-        if link.refusal:
-            return 1
         patience = self._settings.give_up_seconds
         if patience and not link.welcomed and now - link.lost_at > patience:
             say(f"giving up after {patience:g} s without an engine")

@@ -145,6 +145,18 @@ def test_an_idle_blade_gives_up_on_an_absent_engine_when_told_to(engine):
     assert "giving up" in engine.said()
 
 
+def test_a_blade_gives_up_a_result_only_once_it_is_draining_and_its_commands_have_ended(engine):
+    blade = engine.start_blade("--give-up-seconds", 0.1)
+    engine.printed(engine.start(WAIT_FOR_GO + "; touch finished"))
+    engine.go_away()
+    blade.terminate()
+    denied = engine.denied
+    wait_until(lambda: engine.denied >= denied + 4, "the blade to keep trying")
+    (engine.folder / "go").touch()
+    assert blade.wait(30) == 1
+    assert (engine.folder / "finished").exists() and "giving up" in engine.said()
+
+
 def test_https_is_verified(make_engine, tmp_path):
     key, certificate = tmp_path / "key.pem", tmp_path / "certificate.pem"
     request = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=localhost"
