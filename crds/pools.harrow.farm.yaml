@@ -104,6 +104,10 @@ spec:
                     type: array
                     items:
                       type: string
+                  runAsOwner:
+                    description: 'For pods: run each command as its job''s owner, by the chart''s `owners`. The blade
+                      is then root.'
+                    type: boolean
                   maxIdleSeconds:
                     description: A blade goes after this long without work of its own.
                     maximum: 1000000000

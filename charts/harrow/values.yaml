@@ -21,6 +21,29 @@ settings:
       # Without a template its blades run in Harrow's own image, which has a shell and Python.
       blades: {max: 4}
 
+# A Secret that holds a PostgreSQL URL. Without it the store is SQLite, on the volume.
+database:
+  existingSecret: ""
+  key: url
+
+# 2 adds a standby. That takes PostgreSQL, and a ReadWriteMany volume for the logs.
+replicas: 1
+
+# A Secret with tls.crt, tls.key and ca.crt, for the name harrow.NAMESPACE.svc. Every port then speaks only HTTPS.
+tls:
+  existingSecret: ""
+
+access:
+  clusterRoles: true # harrow-user, harrow-wrangler and harrow-admin. Turn this off for a second farm
+  ownerPolicy: true # hold kubectl users who are not wranglers to jobs of their own
+
+networkPolicy:
+  enabled: false
+  from: [] # peers that may reach the server, besides blade pods and tractor.trustedNetworks
+
+# For pools with runAsOwner: alice: {uid: 1001, gid: 100, groups: [200], umask: "002", home: /home/alice}
+owners: {}
+
 # The store and the logs. SQLite needs a block volume, not NFS. The claim is kept on uninstall.
 persistence:
   existingClaim: ""

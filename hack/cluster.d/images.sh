@@ -44,7 +44,7 @@ download_wheels() {
   wanted=$(.venv/bin/python -c 'import tomllib
 file = tomllib.load(open("pyproject.toml", "rb"))
 project = file["project"]
-print(*file["build-system"]["requires"], *project["dependencies"], *project["optional-dependencies"]["postgres"], sep="\n")')
+print(*file["build-system"]["requires"], *sum(project["optional-dependencies"].values(), project["dependencies"]), sep="\n")')
   [ "$wanted" != "$(cat "$CACHE/wheels.txt" 2>/dev/null)" ] || return 0
   echo "Downloading the image's Python packages"
   version=$(/usr/bin/python3 -c 'import sys; print("%d.%d" % sys.version_info[:2])')

@@ -15,6 +15,7 @@ Body = dict[str, Any]
 
 TIMEOUT_SECONDS = 10
 MOST_AT_ONCE = 16
+MOST_REVIEWS_AT_ONCE = 4  # anyone can cause a review, and a flood of them must leave room for the operator's work
 PAGE = 500
 MERGE_PATCH, JSON_PATCH = "application/merge-patch+json", "application/json-patch+json"
 APPLY = "application/apply-patch+yaml"
@@ -39,6 +40,7 @@ class Kubernetes:
             raise Invalid(f"--kubernetes works only in a pod with a service account: {error}") from None
         self.client = client.ApiClient(configuration)
         self._turns = asyncio.Semaphore(MOST_AT_ONCE)
+        self._review_turns = asyncio.Semaphore(MOST_REVIEWS_AT_ONCE)
 
     def path(self, kind: str, *below: str) -> str:
         version, plural = COLLECTIONS[kind]
@@ -54,8 +56,11 @@ class Kubernetes:
         **query: str,
     ) -> Body:
         headers = {"Content-Type": content_type, "Accept": accept, "User-Agent": "harrow"}
+        turns = (
+            self._review_turns if path.startswith(("/apis/authentication.", "/apis/authorization.")) else self._turns
+        )
         try:
-            async with asyncio.timeout(TIMEOUT_SECONDS), self._turns:
+            async with asyncio.timeout(TIMEOUT_SECONDS), turns:
                 _, url, headers, *_ = await self.client.param_serialize(
                     method, path, query_params=list(query.items()), header_params=headers, auth_settings=["BearerToken"]
                 )
@@ -67,6 +72,13 @@ class Kubernetes:
             raise _refusal(response.status, data)
         answer: Body = json.loads(data)
         return answer
+
+    async def user_of(self, token: str, *audiences: str) -> Body | None:
+        """Without an audience, the token must be one for Kubernetes itself."""
+        review = {"spec": {"token": token, "audiences": audiences}}
+        status = (await self.call("POST", "/apis/authentication.k8s.io/v1/tokenreviews", review))["status"]
+        proven = status.get("authenticated") and set(audiences) <= set(status.get("audiences", []))
+        return status["user"] if proven else None
 
     async def list(self, kind: str, only_metadata: bool = False, **selectors: str) -> list[Body]:
         accept, query = _ONLY_METADATA if only_metadata else "application/json", selectors | {"limit": str(PAGE)}

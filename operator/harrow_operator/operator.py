@@ -6,7 +6,7 @@ from collections.abc import Coroutine
 from typing import Any
 
 from harrow.errors import Conflict, HarrowError
-from harrow.resources import KINDS, PLURALS
+from harrow.resources import KINDS, PLURALS, Resource
 from harrow.resources.common import GROUP, merge_patch
 from harrow_engine.elastic.scaler import Scaler
 from harrow_engine.farm.changes import Changes
@@ -20,8 +20,10 @@ from harrow_operator.events import Events
 from harrow_operator.inbox import Inbox, awaits_creation
 from harrow_operator.kubernetes import Kubernetes
 from harrow_operator.mirror import Mirror
+from harrow_operator.people import People
 from harrow_operator.specs import KubernetesSpecs
 from harrow_operator.statuses import Statuses
+from harrow_operator.traffic import Traffic
 from harrow_operator.watches import Watches
 
 log = logging.getLogger(__name__)
@@ -37,7 +39,8 @@ class Operator:
         pods, deployments = Mirror("Pod", BUCKET_LABEL), Mirror("Deployment", BUCKET_LABEL)
         self.watches = Watches(namespace, [*resources.values(), pods, deployments])
         self.inbox = Inbox(intake, resources)
-        self.specs = KubernetesSpecs(kubernetes, resources, self.inbox.in_step)
+        self.specs = KubernetesSpecs(kubernetes, resources, self.inbox.in_step, self._warn_of_revert)
+        self.people, self.traffic = People(kubernetes), Traffic(kubernetes)
         self.events = Events(kubernetes)
         self.statuses = Statuses(kubernetes, self.inbox, scaler.planner, self.events)
         self.pods = Pods(kubernetes, self.engine, pods)
@@ -48,11 +51,11 @@ class Operator:
 
     def loops(self) -> list[Coroutine[Any, Any, None]]:
         ours = self._keep_in_step(), self._read_resources(), self._scale(), self._create_branches()
-        return [self.watches.run(), self.statuses.run(), self.events.run(), *ours]
+        return [self.watches.run(), self.statuses.run(), self.events.run(), self.traffic.run(), *ours]
 
     def trouble(self) -> str:
         """What keeps the server from being ready. A later outage of Kubernetes does not, since dispatch goes on."""
-        if self._old_crds or self.inbox.in_step.is_set():
+        if self._old_crds or (self.inbox.in_step.is_set() and self.traffic.is_ours):
             return self._old_crds
         return self._unreachable or "the farm's resources have yet to be read from Kubernetes"
 
@@ -105,6 +108,11 @@ class Operator:
         log.error("%s", detail)
         self.farm.record(None, HARROW, action, detail)
         self.engine.wake()
+
+    def _warn_of_revert(self, resource: Resource, warning: str) -> None:
+        job = self.farm.jobs_by_uid.get(resource.metadata.uid or "")
+        self.farm.record(job, HARROW, "warn", warning if job else f"{resource.kind} {resource.name}: {warning}")
+        self.events.post(resource.kind, resource.name, resource.metadata.uid, "MayBeReverted", warning, True)
 
     def _note_branches(self, changes: Changes) -> None:
         if any(kind == "Branch" for kind, _ in changes.documents):

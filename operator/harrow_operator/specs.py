@@ -1,6 +1,7 @@
 """Specs that Kubernetes holds. An edit through any of Harrow's doors is a write to the resource."""
 
 import asyncio
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Any
 
@@ -11,6 +12,13 @@ from harrow_operator.kubernetes import MERGE_PATCH, TIMEOUT_SECONDS, Body, Kuber
 from harrow_operator.mirror import Mirror
 
 _METADATA = ("name", "namespace", "labels", "annotations", "uid", "generation", "creationTimestamp")
+_GITOPS_TOOLS = {
+    "argocd-controller": "Argo CD",
+    "argocd-application-controller": "Argo CD",
+    "kustomize-controller": "Flux",
+    "helm-controller": "Flux",
+    "helm": "Helm",
+}
 
 
 def resource_from(kind: str, body: Body) -> Resource:
@@ -22,8 +30,14 @@ def resource_from(kind: str, body: Body) -> Resource:
 
 
 class KubernetesSpecs:
-    def __init__(self, kubernetes: Kubernetes, mirrors: dict[str, Mirror], in_step: asyncio.Event) -> None:
-        self.kubernetes, self.mirrors, self.in_step = kubernetes, mirrors, in_step
+    def __init__(
+        self,
+        kubernetes: Kubernetes,
+        mirrors: dict[str, Mirror],
+        in_step: asyncio.Event,
+        warn: Callable[[Resource, str], None],
+    ) -> None:
+        self.kubernetes, self.mirrors, self.in_step, self.warn = kubernetes, mirrors, in_step, warn
 
     async def create(self, resource: Resource) -> Resource:
         await self._wait_until_in_step()
@@ -35,12 +49,16 @@ class KubernetesSpecs:
         await self._wait_until_in_step()
         path = self.kubernetes.path(current.kind, current.name)
         patch = patch | {"metadata": merge_patch(patch.get("metadata"), {"uid": current.metadata.uid})}
+        before = await self.kubernetes.call("GET", path)  # the patch itself takes the fields from their managers
         try:
             body = await self.kubernetes.call("PATCH", path, patch, MERGE_PATCH, fieldValidation="Strict")
         except Invalid as error:
             if "metadata.uid" in str(error):
                 raise NotFound(f"{current.kind} {current.name} has been deleted") from None
             raise
+        for it in before["metadata"].get("managedFields", []):
+            if (tool := _GITOPS_TOOLS.get(it["manager"])) and (fields := list(_owned(it["fieldsV1"], patch))):
+                self.warn(current, f"{tool} manages {', '.join(fields)}, and may revert this edit")
         return self._take(current.kind, body)
 
     async def delete(self, current: Resource) -> None:
@@ -59,3 +77,12 @@ class KubernetesSpecs:
     def _take(self, kind: str, body: Body) -> Resource:
         self.mirrors[kind].put(body)
         return resource_from(kind, body)
+
+
+def _owned(managed: Body, patch: Body, prefix: str = "") -> Iterator[str]:
+    """The fields of a merge patch that are in one manager's `fieldsV1`."""
+    for name, value in patch.items():
+        if (below := managed.get(f"f:{name}")) is not None:
+            yield from (
+                _owned(below, value, f"{prefix}{name}.") if below and isinstance(value, dict) else [prefix + name]
+            )

@@ -6,7 +6,7 @@ import time
 from contextlib import suppress
 from itertools import islice
 
-from harrow.errors import HarrowError, NotFound
+from harrow.errors import HarrowError, NotFound, Unavailable
 from harrow_engine.elastic.planner import Planner
 from harrow_engine.farm.changes import Changes
 from harrow_engine.policy import POLICY_KINDS, subject
@@ -34,7 +34,7 @@ class Statuses:
         self._unreviewed: list[str] = []
         self._policy: dict[str, dict[str, Status]] = {}  # by kind, for this interval
         self._awake = asyncio.Event()
-        self._failure = ""
+        self._failure, self._unreachable = "", False
         inbox.listeners.append(self._note)
         self.engine.observers.append(self._observe)
 
@@ -46,7 +46,7 @@ class Statuses:
         if not (body := self.mirrors[kind].objects.get(name)):
             return
         self._stale[kind, name] = None
-        if kind == "Job" and (job := self.farm.jobs_by_uid.get(body["metadata"]["uid"])) and not self._failure:
+        if kind == "Job" and (job := self.farm.jobs_by_uid.get(body["metadata"]["uid"])):
             written = tuple(field in body.get("status", {}) for field in ("jid", "startTime", "endTime"))
             if written != (True, job.started is not None, job.ended is not None):
                 self._urgent[kind, name] = None
@@ -63,7 +63,7 @@ class Statuses:
             if writes := self._take(self._urgent, WRITES_AT_ONCE) | self._take(self._due, WRITES_AT_ONCE):
                 await self.engine.commit()
                 await asyncio.gather(*(self._write(kind, *write) for (kind, _), write in writes.items()))
-                if self._failure:
+                if self._unreachable:
                     await asyncio.sleep(INTERVAL_SECONDS)
             else:
                 with suppress(TimeoutError):
@@ -127,8 +127,9 @@ class Statuses:
             if str(error) != self._failure:
                 log.warning("the status of %s %s could not be written: %s", kind, name, error)
             self._failure, self._stale[kind, name] = str(error), None
+            self._unreachable = isinstance(error, Unavailable)
             return
-        self._failure = ""
+        self._unreachable = False
         self.mirrors[kind].put(written)
         for reason, message, warning in _news(body.get("status", {}), status):
             self.events.post(kind, name, uid, reason, message, warning)

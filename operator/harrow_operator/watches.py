@@ -15,6 +15,9 @@ log = logging.getLogger(__name__)
 
 RESTART_SECONDS = 3
 
+# It says at each start that it leaves signals alone, which is why it has a thread.
+logging.getLogger("kopf._core.reactor.running").addFilter(lambda record: "OS signals" not in record.getMessage())
+
 
 class Watches:
     def __init__(self, namespace: str, mirrors: Iterable[Mirror]) -> None:

@@ -49,15 +49,26 @@ class Cluster:
     def __init__(self):
         self.state = Path(os.environ["HARROW_TEST_CLUSTER"])
         self.frames = self.state / "volumes/frames"
+        self.ca_file = None
         self.connect()
 
     def connect(self):
-        self.url = f"http://{self.get('service', 'harrow')['spec']['clusterIP']}:8080"
-        self.token = self.kubectl("exec", "deployment/harrow", "--", "cat", "/data/token").strip()
+        (leader,) = self.leaders()
+        self.url = f"http{'s' * bool(self.ca_file)}://{self.address('harrow')}:8080"
+        self.token = self.kubectl("exec", leader["metadata"]["name"], "--", "cat", "/data/token").strip()
+
+    def address(self, service):
+        return self.get("service", service)["spec"]["clusterIP"]
+
+    def upgrade(self, **values):
+        self.run("helm", "upgrade", "harrow", CHART, "--reuse-values", "--wait", "--values=-", text=json.dumps(values))
+
+    def leaders(self):
+        return self.get("pods", "-l", "harrow.farm/leader")["items"]
 
     @property
     def api(self):
-        return Client(self.url, self.token)
+        return Client(self.url, self.token, self.ca_file)
 
     def attempt(self, program, *arguments, text=None):
         command = [program, f"--kubeconfig={self.state}/kubeconfig", *arguments]

@@ -104,7 +104,7 @@ def test_a_new_template_lets_running_tasks_finish_and_they_still_count(cluster):
 def test_each_kind_of_failed_launch_is_told_in_kubernetes_words_and_mended_by_an_edit(cluster):
     cluster.apply(job("failing", "true"))
     for broken, reason, words in (
-        (template("local/absent:1"), "ErrImagePull", "local/absent:1"),
+        (template("127.0.0.1:1/absent:1"), "ErrImagePull", "127.0.0.1:1/absent:1"),
         (template(nodeSelector={"card": "none"}), "Unschedulable", "node affinity/selector"),
         (template(hostNetwork=True), "FailedCreate", "PodSecurity"),
         (template(nodeSelecter={}), "TemplateRefused", "nodeSelecter"),
@@ -118,6 +118,19 @@ def test_each_kind_of_failed_launch_is_told_in_kubernetes_words_and_mended_by_an
     cluster.apply(pool("failing"))
     cluster.complete("failing")
     cluster.condition("hpool", "failing", "Ready")
+
+
+def test_a_crash_loop_and_a_volume_that_cannot_be_mounted_are_told_too(cluster):
+    crash = {"name": "prepare", "image": "local/busybox:1", "command": ["sh", "-c", "echo no licence file; exit 7"]}
+    unmountable = template(volumes=[{"name": "frames", "configMap": {"name": "plug-ins"}}])
+    cluster.apply(pool("crashing", min=1, template=template(initContainers=[crash])))
+    cluster.apply(pool("unmounted", min=1, template=unmountable))
+    assert "no licence file" in cluster.condition("hpool", "crashing", "Ready", "False", "CrashLoopBackOff")["message"]
+    cluster.kubectl("delete", "hpool", "crashing")
+    assert "plug-ins" in cluster.condition("hpool", "unmounted", "Ready", "False", "FailedMount")["message"]
+    cluster.kubectl("create", "configmap", "plug-ins")
+    cluster.condition("hpool", "unmounted", "Ready")
+    cluster.kubectl("delete", "hpool", "unmounted")
 
 
 def test_the_task_of_a_pod_deleted_by_force_is_ended_and_runs_again(cluster):

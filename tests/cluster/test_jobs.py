@@ -1,4 +1,6 @@
 import json
+import subprocess
+import time
 
 import httpx
 import pytest
@@ -36,7 +38,7 @@ def test_povray_renders_every_frame_on_a_pool_that_grows_from_zero_and_returns_t
 def test_a_job_runs_in_bare_busybox_under_any_uid_and_its_token_is_only_a_blades(cluster):
     blades = pool("bare", template=template(securityContext={"runAsUser": 4321}), wrapper=["env", "WORD=$(HARROW_URL)"])
     script = (
-        'echo "uid $(id -u) $WORD"; ls /var/run/secrets || echo no API token; cat /var/run/harrow/token/token; echo'
+        'echo "uid $(id -u) $WORD"; ls /var/run/secrets || echo no API token; cat /var/run/harrow/files/token; echo'
     )
     cluster.apply(blades, job("bare", f"{script}; echo end; {held('bare')}"))
     cluster.running("bare")
@@ -119,3 +121,26 @@ def test_dispatch_follows_a_tier_a_branch_and_a_pool_that_kubectl_changes(cluste
     cluster.running("policy", 4)
     cluster.release("policy")
     cluster.complete("policy")
+
+
+def test_waiting_jobs_cause_no_writes_when_a_blade_joins_and_a_busy_one_few(cluster):
+    waiting = [job(f"quiet-{number}", "true", pool="quiet", service="maya") for number in range(100)]
+    for it in waiting:
+        it["metadata"]["labels"] = {"set": "quiet"}
+    cluster.apply(pool("quiet", max=1, maxIdleSeconds=60), *waiting)
+
+    def versions():
+        jobs = cluster.get("hjob", "-l", "set=quiet")["items"]
+        return all(it.get("status", {}).get("conditions") for it in jobs) and [it["metadata"] for it in jobs]
+
+    before = until(versions, "each to say why it waits")
+    cluster.apply(job("quiet", "sleep 0.02", "1-200"))
+    watch = ["get", "hjob", "quiet", "--watch", "-o", 'jsonpath={.status.phase}{"\\n"}']
+    began, writes = time.monotonic(), 0
+    with subprocess.Popen(["kubectl", *watch], stdout=subprocess.PIPE, text=True) as watcher:
+        while watcher.stdout.readline() not in ("Succeeded\n", ""):
+            writes += 1
+        watcher.terminate()
+    assert 2 <= writes <= time.monotonic() - began + 4  # its creation, acceptance and start do not wait
+    assert versions() == before
+    cluster.kubectl("delete", "hjob", "-l", "set=quiet", "--wait=false")

@@ -1,10 +1,10 @@
 import json
 import shutil
+import subprocess
 
 import httpx
 import pytest
 
-from harrow.errors import Unavailable
 from tests.cluster.cluster import CHART, held, job, pool, until
 
 pytestmark = pytest.mark.alone
@@ -13,12 +13,12 @@ pytestmark = pytest.mark.alone
 def test_an_older_crd_is_reported_and_an_upgrade_mends_it_under_a_running_task(cluster):
     cluster.apply(pool("upgrade"), job("upgrade", held("upgrade")))
     (pod,) = cluster.running("upgrade")
-    field = "/spec/versions/0/schema/openAPIV3Schema/properties/spec/properties/maxPerHost"
-    patch = json.dumps([{"op": "remove", "path": field}])
-    cluster.kubectl("patch", "crd", "limits.harrow.farm", "--type=json", "-p", patch)
+    older = cluster.get("crd", "limits.harrow.farm")
+    del older["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["spec"]["properties"]["maxPerHost"]
+    cluster.kubectl("apply", "--server-side", "--field-manager=helm", "-f", "-", text=json.dumps(older))
     until(lambda: "Limit.spec.maxPerHost" in httpx.get(f"{cluster.url}/readyz", trust_env=False).text, "its complaint")
     # This changes the server's pod and every blade's, as a new image does.
-    cluster.run("helm", "upgrade", "harrow", CHART, "--reuse-values", "--wait", "--set", "image.pullPolicy=Never")
+    cluster.upgrade(image={"pullPolicy": "Never"})
     assert "tasks on one host" in cluster.kubectl("explain", "hlimit.spec.maxPerHost")
     until(lambda: "deletionTimestamp" in cluster.pods("upgrade")[pod]["metadata"], "the old pod to drain")
     cluster.release("upgrade")
@@ -26,20 +26,19 @@ def test_an_older_crd_is_reported_and_an_upgrade_mends_it_under_a_running_task(c
     assert cluster.outcomes("upgrade") == [["succeeded"]]
 
 
-def test_while_kubernetes_is_down_submitting_answers_503_and_dispatch_goes_on(cluster):
-    cluster.apply(pool("outage", max=1), job("outage", held("outage"), "1-5"))
-    cluster.running("outage")
-    (api_server,) = cluster.processes("kube-apiserver")
-    api_server.suspend()
+def test_a_job_is_noticed_although_the_watches_packets_are_dropped(cluster):
+    address = cluster.leaders()[0]["status"]["podIP"]
+    sockets = subprocess.check_output(["ss", "-Htn", f"sport = :6443 and dst {address}"], text=True).splitlines()
+    assert len(sockets) >= 7
+    ports = ", ".join(line.split()[-1].rpartition(":")[2] for line in sockets)
+    rules = f"type filter hook input priority 0; ip saddr {address} tcp sport {{ {ports} }} drop;"
+    subprocess.run(["nft", f"table ip deaf {{ chain input {{ {rules} }}; }}"], check=True)  # the cluster's own network
     try:
-        cluster.release("outage")
-        assert cluster.api.wait("outage", timeout=30)["status"]["phase"] == "Succeeded"
-        with pytest.raises(Unavailable, match="Kubernetes cannot be reached"):
-            cluster.api.submit(job("during", "true", pool="outage", paused=True))
+        cluster.apply(job("unheard", "true", pool="default", paused=True))
+        cluster.condition("hjob", "unheard", "Waiting")
+        until(lambda: any("watch is silent" in it["detail"] for it in cluster.api.events()), "it to say so")
     finally:
-        api_server.resume()
-    cluster.complete("outage")
-    assert cluster.outcomes("outage") == [["succeeded"]] * 5
+        subprocess.run(["nft", "delete table ip deaf"], check=True)
 
 
 def test_jobs_and_data_outlive_an_uninstall_and_nothing_reruns_if_the_store_is_lost(cluster):

@@ -1,5 +1,6 @@
 import json
 import socket
+from urllib.parse import urljoin
 
 import httpx
 
@@ -8,10 +9,10 @@ from tests.tractor.client import request
 
 
 def tractor(cluster, target, script=""):
-    address = cluster.get("service", "tractor-engine")["spec"]["clusterIP"]
-    with socket.create_connection((address, 80), timeout=120) as connection:
+    host = cluster.address("tractor-engine")
+    with socket.create_connection((host, 80), timeout=120) as connection:
         content_type = "application/tractor-spool" if script else None
-        connection.sendall(request(80, target, script, content_type, {"Host": address}))
+        connection.sendall(request(80, target, script, content_type, {"Host": host}))
         head, _, body = connection.makefile("rb").read().decode().partition("\r\n\r\n")
     assert head.split()[1] == "200", body
     return json.loads(body)
@@ -44,7 +45,9 @@ def test_a_spooled_job_is_paused_by_kubectl_resumed_by_tractor_and_its_log_is_se
     assert not cluster.get("hjob", name)["spec"].get("paused")
     cluster.complete(name)
     (url,) = tractor(cluster, f"monitor?q=tasklogs&jid={jid}&tid=2")["LoggingRedirect"]
-    assert "second frame" in httpx.get(url, trust_env=False).text
+    assert (
+        "second frame" in httpx.get(urljoin(f"http://{cluster.address('tractor-engine')}", url), trust_env=False).text
+    )
 
 
 def test_a_script_of_100_000_tasks_is_a_small_resource_and_runs(cluster):

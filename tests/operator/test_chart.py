@@ -56,3 +56,16 @@ def test_the_tractor_service_keeps_the_clients_address_and_trusts_nobody_by_defa
     assert (service["externalTrafficPolicy"], service["ports"][0]["port"]) == ("Local", 80)
     assert named(documents, "Ingress", "harrow")["spec"]["rules"][0]["host"] == "farm.example.com"
     assert "--trust" not in str(named(documents, "Deployment", "harrow"))
+
+
+def test_two_replicas_are_refused_without_postgresql_or_a_shared_volume():
+    assert "SQLite takes only one server" in template("--set", "replicas=2").stderr
+    assert "ReadWriteMany" in template("--set", "replicas=2,database.existingSecret=pg").stderr
+
+
+def test_blades_get_only_the_ca_of_the_servers_certificate_and_no_pool_may_name_its_secrets():
+    settings = settings_of(render("--set", "tls.existingSecret=tls,database.existingSecret=pg"))
+    assert {"tls", "pg"} <= set(settings.kubernetes.server_secrets)
+    volumes = deployment(Bucket("maya"), Blades(), settings)["spec"]["template"]["spec"]["volumes"]
+    secrets = [it["secret"] for it in volumes[-1]["projected"]["sources"] if "secret" in it]
+    assert secrets == [{"name": "tls", "items": [{"key": "ca.crt", "path": "ca.crt"}]}]

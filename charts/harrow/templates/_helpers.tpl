@@ -1,5 +1,5 @@
 {{- define "harrow.name" -}}
-{{ contains "harrow" .Release.Name | ternary .Release.Name (printf "%s-harrow" .Release.Name) | trunc 50 | trimSuffix "-" }}
+{{ contains "harrow" .Release.Name | ternary .Release.Name (printf "%s-harrow" .Release.Name) | trunc 45 | trimSuffix "-" }}
 {{- end }}
 
 {{- define "harrow.selector" -}}
@@ -25,12 +25,17 @@ app.kubernetes.io/managed-by: {{ .Release.Service }}
 {{/* What the operator needs to know of this release, and what no Pool may name. */}}
 {{- define "harrow.kubernetesSettings" -}}
 {{- $name := include "harrow.name" . -}}
-{{- $secrets := list (printf "%s-tractor" $name) .Values.adminToken.existingSecret -}}
+{{- $secrets := list (printf "%s-tractor" $name) .Values.adminToken.existingSecret .Values.database.existingSecret .Values.tls.existingSecret -}}
 {{- range .Values.extraVolumes }}{{ $secrets = append $secrets (dig "secret" "secretName" "" .) }}{{ end -}}
-url: http://{{ $name }}.{{ .Release.Namespace }}.svc:{{ .Values.service.port }}
+url: http{{ if .Values.tls.existingSecret }}s{{ end }}://{{ $name }}.{{ .Release.Namespace }}.svc:{{ .Values.service.port }}
 image: {{ include "harrow.image" . | quote }}
 imagePullPolicy: {{ .Values.image.pullPolicy }}
 imagePullSecrets: {{ toJson .Values.imagePullSecrets }}
+caSecret: {{ quote .Values.tls.existingSecret }}
+{{- with .Values.owners }}
+ownersConfigMap: {{ $name }}-owners
+ownersDigest: {{ toJson . | sha256sum | trunc 16 | quote }}
+{{- end }}
 bladeAccount: {{ $name }}-blade
 serverAccount: {{ $name }}
 serverSecrets: {{ compact $secrets | toJson }}

@@ -16,3 +16,13 @@ spec:
   maxUnavailable: 0
   selector:
     matchLabels: {harrow.farm/busy: "true"}
+{{- with .Values.owners }}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: {{ include "harrow.name" $ }}-owners
+  labels: {{- include "harrow.labels" $ | nindent 4 }}
+data:
+  owners.json: {{ toJson . | quote }}
+{{- end }}

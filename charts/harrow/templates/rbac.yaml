@@ -18,6 +18,9 @@ rules:
   - apiGroups: [harrow.farm]
     resources: [jobs/status, pools/status, branches/status, tiers/status, limits/status]
     verbs: [patch]
+  - apiGroups: [harrow.farm]
+    resources: [jobs]
+    verbs: [wrangle] # it writes everyone's jobs
   - apiGroups: [apps]
     resources: [deployments]
     verbs: [get, list, watch, create, patch, delete]
@@ -49,6 +52,9 @@ metadata:
 rules:
   - apiGroups: [authentication.k8s.io]
     resources: [tokenreviews]
+    verbs: [create]
+  - apiGroups: [authorization.k8s.io]
+    resources: [subjectaccessreviews]
     verbs: [create]
   - apiGroups: [apiextensions.k8s.io]
     resources: [customresourcedefinitions]

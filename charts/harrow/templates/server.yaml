@@ -1,12 +1,25 @@
 {{- $name := include "harrow.name" . }}
+{{- $standby := gt (int .Values.replicas) 1 }}
+{{- $scheme := empty .Values.tls.existingSecret | ternary "HTTP" "HTTPS" }}
+{{- if and $standby (not .Values.database.existingSecret) }}
+{{- fail "replicas: SQLite takes only one server; set database.existingSecret to use PostgreSQL" }}
+{{- end }}
+{{- if and $standby (ne .Values.persistence.accessMode "ReadWriteMany") }}
+{{- fail "replicas: the servers share their logs, so persistence.accessMode must be ReadWriteMany" }}
+{{- end }}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
   name: {{ $name }}
   labels: {{- include "harrow.labels" . | nindent 4 }}
 spec:
-  replicas: 1
-  strategy: {type: Recreate} # the store has one writer; blades keep rendering meanwhile
+  replicas: {{ .Values.replicas }}
+  # Without a standby the old server goes first, since the volume may take only one. Blades keep rendering meanwhile.
+  {{- if $standby }}
+  strategy: {type: RollingUpdate, rollingUpdate: {maxSurge: 1, maxUnavailable: 0}}
+  {{- else }}
+  strategy: {type: Recreate}
+  {{- end }}
   selector:
     matchLabels: {{- include "harrow.selector" . | nindent 6 }}
   template:
@@ -28,6 +41,14 @@ spec:
       {{ $field }}: {{ toJson . }}
       {{- end }}
       {{- end }}
+      {{- if $standby }}
+      topologySpreadConstraints:
+        - maxSkew: 1
+          topologyKey: kubernetes.io/hostname
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels: {{- include "harrow.selector" . | nindent 14 }}
+      {{- end }}
       containers:
         - name: server
           image: {{ include "harrow.image" . | quote }}
@@ -44,25 +65,29 @@ spec:
             {{- range .Values.tractor.trustedNetworks }}
             - {{ printf "--trust=%s" . | quote }}
             {{- end }}
-          {{- with .Values.adminToken.existingSecret }}
+          {{- if or .Values.adminToken.existingSecret .Values.database.existingSecret }}
           env:
-            - name: HARROW_ADMIN_TOKEN
+            {{- range $variable, $from := dict "HARROW_ADMIN_TOKEN" .Values.adminToken "HARROW_DATABASE" .Values.database }}
+            {{- with $from.existingSecret }}
+            - name: {{ $variable }}
               valueFrom:
-                secretKeyRef: {name: {{ quote . }}, key: {{ quote $.Values.adminToken.key }}}
+                secretKeyRef: {name: {{ quote . }}, key: {{ quote $from.key }}}
+            {{- end }}
+            {{- end }}
           {{- end }}
           ports:
             - {name: http, containerPort: 8080}
           startupProbe: # a large store takes a while to load
-            httpGet: {path: /healthz, port: http}
+            httpGet: {path: /healthz, port: http, scheme: {{ $scheme }}}
             periodSeconds: 1
             timeoutSeconds: 5
             failureThreshold: 900
           readinessProbe:
-            httpGet: {path: /readyz, port: http}
+            httpGet: {path: /readyz, port: http, scheme: {{ $scheme }}}
             periodSeconds: 2
             timeoutSeconds: 5
           livenessProbe:
-            httpGet: {path: /healthz, port: http}
+            httpGet: {path: /healthz, port: http, scheme: {{ $scheme }}}
             timeoutSeconds: 10
             failureThreshold: 6
           resources: {{ toJson .Values.resources }}
@@ -78,6 +103,9 @@ spec:
             {{- if .Values.tractor.config }}
             - {name: tractor, mountPath: /etc/harrow/tractor, readOnly: true}
             {{- end }}
+            {{- if .Values.tls.existingSecret }}
+            - {name: tls, mountPath: /etc/harrow/tls, readOnly: true}
+            {{- end }}
             {{- range .Values.extraVolumeMounts }}
             - {{ toJson . }}
             {{- end }}
@@ -91,6 +119,10 @@ spec:
         {{- if .Values.tractor.config }}
         - name: tractor
           secret: {secretName: {{ $name }}-tractor}
+        {{- end }}
+        {{- with .Values.tls.existingSecret }}
+        - name: tls
+          secret: {secretName: {{ quote . }}}
         {{- end }}
         {{- range .Values.extraVolumes }}
         - {{ toJson . }}

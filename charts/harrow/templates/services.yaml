@@ -19,6 +19,7 @@ metadata:
 spec:
   {{- include "harrow.serviceSpec" .Values.service | nindent 2 }}
   selector: {{- include "harrow.selector" . | nindent 4 }}
+    harrow.farm/leader: "true"
   ports:
     - {name: http, port: {{ .Values.service.port }}, targetPort: http}
 {{- if .Values.tractor.service.enabled }}
@@ -32,6 +33,7 @@ metadata:
 spec:
   {{- include "harrow.serviceSpec" .Values.tractor.service | nindent 2 }}
   selector: {{- include "harrow.selector" . | nindent 4 }}
+    harrow.farm/leader: "true"
   ports:
     - {name: tractor, port: 80, targetPort: http}
 {{- end }}

@@ -1,4 +1,7 @@
 {{- $ours := dict "kubernetes" (include "harrow.kubernetesSettings" . | fromYaml) }}
+{{- if .Values.tls.existingSecret }}
+{{- $_ := set $ours "server" (dict "tlsCertificate" "/etc/harrow/tls/tls.crt" "tlsKey" "/etc/harrow/tls/tls.key") }}
+{{- end }}
 apiVersion: v1
 kind: ConfigMap
 metadata:

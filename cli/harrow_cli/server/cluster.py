@@ -12,7 +12,7 @@ async def in_cluster(server: Server, namespace: str) -> AsyncIterator[None]:
     services = server.services
     operator = Operator(services.desk.intake, server.scaler, namespace)
     services.desk.specs = operator.specs
-    services.authenticators.append(operator.pods.authenticate)
+    services.authenticators += [operator.people.authenticate, operator.pods.authenticate]
     services.checks.append(operator.trouble)
     async with operator.kubernetes.client:
         loops = [server.tasks.create_task(loop) for loop in operator.loops()]

@@ -22,7 +22,7 @@ USER = 65532
 GIVE_UP_SECONDS = 3600  # or a pod that was draining when Harrow was uninstalled would wait out its grace period
 
 _BLADE = ["/harrow/ld.so", "--library-path", "/harrow/lib", "/harrow/bin/python", "-I", "-m", "harrow_blade"]
-_TOKEN_FOLDER, _SPILL_FOLDER = "/var/run/harrow/token", "/var/run/harrow/spill"
+_FILES, _SPILL_FOLDER = "/var/run/harrow/files", "/var/run/harrow/spill"
 _RESTRICTED = {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}}
 
 
@@ -83,9 +83,11 @@ def _template(bucket: Bucket, blades: Blades, settings: Settings) -> Body:
     renderer.setdefault("terminationMessagePolicy", "FallbackToLogsOnError")
     if size := next((it for it in blades.sizes if it.name == bucket.size), None):
         _apply_size(pod, renderer, size, ours.gpu_resource)
-    _restrict(pod)
-    _inject_blade(pod, renderer, ours)
     renderer["args"] = _flags(bucket, blades, settings.failures.sick_seconds)
+    if blades.run_as_owner:
+        _run_as_owner(renderer, ours)
+    _restrict(pod)
+    _inject_blade(pod, renderer, ours, blades.run_as_owner)
     pod["automountServiceAccountToken"] = False
     pod.setdefault("serviceAccountName", pod.get("serviceAccount", ours.blade_account))
     pod.setdefault("terminationGracePeriodSeconds", ours.grace_seconds)
@@ -107,6 +109,15 @@ def _apply_size(pod: Body, renderer: Body, size: Size, gpu_resource: str) -> Non
     pod["tolerations"] = pod.get("tolerations", []) + size.tolerations
 
 
+def _run_as_owner(renderer: Body, ours: KubernetesSettings) -> None:
+    if not ours.owners_config_map:
+        raise Invalid("spec.blades.runAsOwner: the farm has no map of owners; an admin sets the chart's `owners`")
+    root = {"runAsUser": 0, "runAsNonRoot": False, "allowPrivilegeEscalation": False}
+    renderer["securityContext"] = renderer.get("securityContext", {}) | root
+    renderer["args"].append(f"--owners={_FILES}/owners.json")
+    renderer.setdefault("env", []).append({"name": "HARROW_OWNERS_DIGEST", "value": ours.owners_digest})
+
+
 def _restrict(pod: Body) -> None:
     """Meet the `restricted` Pod Security level wherever the template does not say otherwise."""
     shared = pod.setdefault("securityContext", {})
@@ -119,13 +130,18 @@ def _restrict(pod: Body) -> None:
             container["securityContext"] = _RESTRICTED | user | {"runAsNonRoot": True} | own
 
 
-def _inject_blade(pod: Body, renderer: Body, ours: KubernetesSettings) -> None:
-    token = {"serviceAccountToken": {"audience": AUDIENCE, "expirationSeconds": 3600, "path": "token"}}
+def _inject_blade(pod: Body, renderer: Body, ours: KubernetesSettings, run_as_owner: bool) -> None:
+    files: list[Body] = [{"serviceAccountToken": {"audience": AUDIENCE, "expirationSeconds": 3600, "path": "token"}}]
+    if ours.ca_secret:
+        files.append({"secret": {"name": ours.ca_secret, "items": [{"key": "ca.crt", "path": "ca.crt"}]}})
+        renderer["args"].append(f"--ca-file={_FILES}/ca.crt")
+    if run_as_owner:
+        files.append({"configMap": {"name": ours.owners_config_map}})
     pod.setdefault("volumes", []).extend(
         [
             {"name": "harrow-runtime", "emptyDir": {}},
             {"name": "harrow-spill", "emptyDir": {}},
-            {"name": "harrow-token", "projected": {"sources": [token]}},
+            {"name": "harrow-files", "projected": {"sources": files}},
         ]
     )
     copier = {
@@ -149,7 +165,7 @@ def _inject_blade(pod: Body, renderer: Body, ours: KubernetesSettings) -> None:
         [
             {"name": "harrow-runtime", "mountPath": "/harrow", "readOnly": True},
             {"name": "harrow-spill", "mountPath": _SPILL_FOLDER},
-            {"name": "harrow-token", "mountPath": _TOKEN_FOLDER, "readOnly": True},
+            {"name": "harrow-files", "mountPath": _FILES, "readOnly": True},
         ]
     )
     renderer.setdefault("env", []).extend(
@@ -161,7 +177,7 @@ def _flags(bucket: Bucket, blades: Blades, sick_seconds: float) -> list[str]:
     amounts = zip(("slots", "cpu", "memory", "gpus"), stated(sizes_of(blades)[bucket.size]), strict=True)
     flags = dict(amounts) | {
         "bucket": str(bucket),
-        "token-file": f"{_TOKEN_FOLDER}/token",
+        "token-file": f"{_FILES}/token",
         "sick-seconds": sick_seconds,
         "give-up-seconds": GIVE_UP_SECONDS,
         "wrapper": json.dumps(blades.wrapper).replace("$", "$$"),  # or Kubernetes would expand $(NAME)

@@ -34,13 +34,9 @@ class Pods:
 
     async def authenticate(self, token: str) -> Principal | None:
         """A projected token proves which pod a blade is, and the pod says the rest."""
-        if token.count(".") != 2:
+        if token.count(".") != 2 or not (user := await self.kubernetes.user_of(token, AUDIENCE)):
             return None
-        path, review = "/apis/authentication.k8s.io/v1/tokenreviews", {"token": token, "audiences": [AUDIENCE]}
-        status = (await self.kubernetes.call("POST", path, {"spec": review}))["status"]
-        if not status.get("authenticated") or AUDIENCE not in status.get("audiences", []):
-            return None
-        extra = status["user"].get("extra", {})
+        extra = user.get("extra", {})
         name, uid = (extra.get(f"authentication.kubernetes.io/pod-{it}", [""])[0] for it in ("name", "uid"))
         if not name:
             return None
@@ -64,7 +60,7 @@ class Pods:
             self._settle(pod)
             return
         if blade := self.blade_of(pod):
-            self._remove(blade, symptoms.fate(pod, blade.lost))
+            self._remove(blade, self._fate(pod, blade))
         self.retired.discard(name)
         self._busy_at.pop(name, None)
 
@@ -82,17 +78,20 @@ class Pods:
         name, blade, ends = pod["metadata"]["name"], self.blade_of(pod), symptoms.container_ends(pod)
         if blade and symptoms.has_ended(pod):
             self.retired.add(name)
-            self._remove(blade, symptoms.fate(pod, blade.lost))
+            self._remove(blade, self._fate(pod, blade))
         elif blade and blade.connected and symptoms.deleted_at(pod) and not blade.draining:
             blades.drain(self.farm, blade)  # a SIGTERM that came as the container started was never heard
             self.engine.wake()
         elif ends > self.farm.documents[_ENDS].get(name, 0):
             if blade and not blade.connected:
                 self.retired.add(name)  # a new pod starts at once, where this one would be made to back off
-                self._remove(blade, symptoms.fate(pod, blade.lost))
+                self._remove(blade, self._fate(pod, blade))
             if not (blade and blade.connected) or symptoms.is_running(pod):
                 self.farm.remember(_ENDS, name, ends)
                 self.engine.wake()
+
+    def _fate(self, pod: Body, blade: Blade) -> Result:
+        return symptoms.fate(pod, self.farm.documents[_ENDS].get(blade.name, 0), blade.lost)
 
     def _remove(self, blade: Blade, fate: Result) -> None:
         """Deleting a pod by force leaves its processes running, so a blade that still listens is told to end them."""

@@ -57,10 +57,10 @@ def container_ends(pod: Body) -> int:
     return int(container.get("restartCount", 0)) + (not is_running(pod) and bool(_last_end(container)))
 
 
-def fate(pod: Body, silent: bool) -> Result:
+def fate(pod: Body, earlier_ends: int, silent: bool) -> Result:
     """What became of the tasks of a blade whose container or pod is gone. `silent` if the engine had given it up."""
     name, status = pod["metadata"]["name"], pod.get("status", {})
-    end = _last_end(_renderer(pod))
+    end = _last_end(_renderer(pod)) if container_ends(pod) > earlier_ends else {}
     # OOMKilled with exit code 0 only says that a task was killed earlier.
     if end.get("reason") == "OOMKilled" and end.get("exitCode"):
         return Result(None, "memory", f"pod {name} was killed for using too much memory")
