@@ -155,6 +155,11 @@ def test_a_command_gets_its_numbers_keys_paths_slots_and_message(run):
     assert lines[:2] == ["2 1 film ws1 train b 3 /mnt/a", "on stdin"]
 
 
+def test_each_commands_header_counts_its_attempts_from_one(run):
+    assert run(f"Task a -cmds {{Cmd {{echo one}}; {sh('echo two; exit 5', '-retryrc 5')}}}") == "Failed"
+    wait_until(lambda: re.findall(r"/C(\d\.\d)/", run.farm.log(run.jid, 1)) == ["1.1", "2.1", "2.2"], "three headers")
+
+
 def test_a_command_that_saved_a_checkpoint_is_resumed(run):
     assert run(f"Task a -cmds {{{note('%r%i', 'test %r = 2 || exit 9', '-resumewhile {exitcode 9}')}}}") == "Succeeded"
     assert run.order == ["00", "11", "21"]

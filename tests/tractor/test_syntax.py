@@ -172,6 +172,7 @@ def test_format_and_expr_are_worked_out_outside_braces():
         ("Job -tier 夜", "-tier needs a name with a Latin letter"),
         ("Job -priority nan", "-priority needs a number"),
         ("Job -service {a &&}", "-service: expected a key"),
+        pytest.param("Job -service " + "a," * 50_000, "-service: a service expression", id="a long service"),
         ("Job -after {13 40 1:00}", "-after needs {month day hour:minute}"),
         ("Job -dirmaps {{a b}}", "each of -dirmaps is {from to zone}"),
         (r"Job -title a\0", "no character that text can hold"),

@@ -8,7 +8,7 @@ from datetime import datetime
 from typing import Any
 
 from harrow.errors import Invalid
-from harrow.service import parse_service
+from harrow.service import check_service
 from harrow_api.tractor.script import tcl
 from harrow_api.tractor.script.statements import Notes, Options
 
@@ -87,7 +87,7 @@ class Values:
     def service(self) -> str:
         service = re.sub(r"(?<![\w.:-])local:", "", self.word("-service"))
         with _naming("-service"):
-            parse_service(service)
+            check_service(service)
         return service
 
     def time(self, option: str) -> datetime | None:
