@@ -13,6 +13,7 @@ from harrow.resources.common import Text
 from harrow_api.access import User
 from harrow_api.guards import waits_on_purpose
 from harrow_api.native.jobs import job_manifest
+from harrow_api.native.scripts import NewName, SpecPatch, previewed, with_changes
 from harrow_api.services import services_of
 from harrow_api.tractor import placement, wire
 from harrow_api.tractor.control.access import Spooler, marks, submitter
@@ -57,15 +58,16 @@ async def submit_script(
     who: User,
     cwd: Annotated[Text, Query(description="The working directory, unless the script names one.")] = "",
     file: Annotated[Text, Query(description="The script's name, as a label.")] = "",
+    name: NewName = "",
+    spec: SpecPatch = "",
     dry_run: Annotated[bool, Query(alias="dryRun")] = False,
 ) -> replies.Manifest:
     """A new job from the Tractor job script in the body. spec.spooled.notes names what in it has no effect."""
     services = services_of(request)
     script = await _compile(request, present(**{"-spoolcwd": cwd, "-spoolfile": file}), {})
-    job = await _job_for(services.farm.policy, script, None)
+    job = with_changes(await _job_for(services.farm.policy, script, None), name, spec)
     if dry_run:
-        tasks = len(script.fragment.nodes)
-        return services.desk.vet(job, who).manifest() | {"status": {"tasks": {"total": tasks}}}
+        return previewed(services.desk.vet(job, who), script.fragment)
     return job_manifest(services.farm, await services.desk.submit(job, who, script.fragment))
 
 
