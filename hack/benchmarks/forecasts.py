@@ -100,6 +100,13 @@ def measure():
     yield from cost()
 
 
+def timed_forecast(farm):
+    """Its seconds, and how many jobs got a finish and a range before it ran out of time."""
+    began = time.perf_counter()
+    jobs = farm.client(farm.token).get("/forecast").raise_for_status().json()["jobs"]
+    return time.perf_counter() - began, sum(bool(it["earliest"] and it["latest"]) for it in jobs)
+
+
 def cost():
     with running_farm(settings={"scheduling": {"forecastSeconds": 0}}) as farm, ThreadPoolExecutor() as pool:
         with_blades(farm).blade("--provides", "slow", name="slow", slots=8)
@@ -108,11 +115,11 @@ def cost():
             farm.submit(job(steps=[step], service="slow", branch=f"/show{number % 20}", tier="batch"))
         one_task = partial(seconds, partial(through_api, farm, TRUE, 1))
         alone = statistics.median(one_task() for _ in range(200))
-        asking, meanwhile = pool.submit(seconds, lambda: finishes(farm.client(farm.token).get("/forecast"))), []
-        while len(meanwhile) < 200 or (not asking.done() and len(meanwhile) < 1000):
+        asking, meanwhile = pool.submit(timed_forecast, farm), []
+        while not (meanwhile and asking.done()) and len(meanwhile) < 1000:  # tasks after its end would hide a delay
             meanwhile.append(one_task())
-        beside = statistics.median(meanwhile)
-        figures = (
-            f"**{duration(asking.result())}**; one task takes {duration(beside)} meanwhile, {duration(alone)} otherwise"
-        )
-        yield Row("A forecast of 1,000 jobs and 100,000 tasks", figures, "no delay (within 20%)", beside < 1.2 * alone)
+        beside, (took, whole) = statistics.median(meanwhile), asking.result()
+    figures = f"**{duration(took)}**{f', for only {whole} jobs' * (whole < 1000)}"
+    figures += f"; one task takes {duration(beside)} meanwhile, {duration(alone)} otherwise"
+    met = whole >= 1000 and beside < 1.2 * alone
+    yield Row("A forecast of 1,000 jobs and 100,000 tasks", figures, "no delay (within 20%)", met)

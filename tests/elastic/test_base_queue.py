@@ -3,6 +3,7 @@
 import os
 import time
 
+from harrow_engine.elastic.drivers import output
 from tests.elastic.watching import (
     events,
     held_until,
@@ -109,3 +110,8 @@ def test_only_the_old_output_of_blades_that_are_gone_is_cleaned(start, queue):
         os.utime(file, (time.time() - 7200,) * 2)
     wait_until(lambda: not old.exists(), "the cleaner")
     assert set(folder.iterdir()) == {living, recent, foreign}
+
+
+def test_a_log_folder_that_cannot_be_read_is_only_warned_about(tmp_path, caplog):
+    output.clean(tmp_path / ("x" * 300), set(), 0)
+    assert "cannot clean" in caplog.text

@@ -72,7 +72,9 @@ def _columns(now: float, what_if: bool) -> views.Columns:
         return "" if seconds is None else time.strftime("%H:%M" if today else "%b %d %H:%M", time.localtime(seconds))
 
     def remark(job: Any) -> str:
-        late = job["lateBecause"] and f"misses its deadline, {clock(job['deadline'])}: {job['lateBecause']}"
+        late = job["lateBecause"] and f"misses its deadline, {clock(job['deadline'])}"
+        if job["lateBecause"] not in job["note"]:
+            late += f": {job['lateBecause']}"
         return "; ".join(filter(None, [late, job["note"]]))
 
     return {

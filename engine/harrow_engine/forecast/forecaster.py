@@ -1,4 +1,4 @@
-"""Forecasts on demand and in the background, one at a time, and never on the event loop."""
+"""Forecasts, never on the event loop: those that are asked for one at a time, and one in the background beside them."""
 
 import asyncio
 import logging
@@ -6,10 +6,10 @@ import time
 from typing import Any
 
 from harrow.errors import HarrowError, Unavailable
-from harrow_engine.elastic.planner import Planner, Tasker
+from harrow_engine.elastic.planner import Planner
 from harrow_engine.engine import Engine
+from harrow_engine.forecast.live import observe
 from harrow_engine.forecast.outlook import Outlook, compute
-from harrow_engine.forecast.simulation import Live
 from harrow_engine.own_process import in_own_process
 from harrow_engine.state.job import Expectation
 
@@ -49,27 +49,11 @@ class Forecaster:
         self.engine.check_store()
         await self.engine.commit()
         if changes or self.farm.unfinished:
-            outlooks = await in_own_process(compute, self.farm.settings, self._live(), changes)
-        if not changes:
+            outlooks = await in_own_process(compute, self.farm.settings, observe(self.planner), changes)
+        if not changes and began >= self.made:
             self.latest, self.made = outlooks, began
             self._publish()
         return outlooks
-
-    def _live(self) -> Live:
-        live = Live(launch_seconds=dict(self.planner.launch_seconds), failing=set(self.planner.troubles))
-        for name, blade in self.farm.blades.items():
-            if blade.connected:
-                live.connected.add(name)
-            if blade.draining or blade.retiring:
-                live.leaving.add(name)
-            live.metrics[name] = blade.metrics
-            live.progress.update((key, attempt.progress) for key, attempt in blade.attempts.items() if attempt.progress)
-        for bucket, plan in self.planner.plans.items():
-            live.taskers += [
-                Tasker(name, bucket, self.farm.now(), leaving=state == "draining")
-                for name, state in plan.states.items()
-            ]
-        return live
 
     def _publish(self) -> None:
         for outlook in self.latest:
@@ -88,8 +72,9 @@ class Forecaster:
             await asyncio.sleep(max(every or 60, spent * REST_PER_SECOND_SPENT))
             began = time.monotonic()
             try:
-                if every and any(job.submitted + every <= self.farm.now() for job in self.farm.unfinished):
-                    await self.forecast([], max_age=every)
+                oldest = self.farm.now() - every
+                if every and self.made < oldest and any(job.submitted <= oldest for job in self.farm.unfinished):
+                    await self._compute([])
             except HarrowError as error:
                 log.warning("the forecast failed: %s", error)
             spent = time.monotonic() - began

@@ -5,6 +5,7 @@ import time
 import uuid
 from collections.abc import Iterator
 from dataclasses import dataclass
+from datetime import timedelta
 from typing import Any
 
 from sqlalchemy import Connection, select
@@ -12,15 +13,18 @@ from sqlmodel import col
 
 from harrow import resources as kinds
 from harrow_engine import why
-from harrow_engine.farm import jobs, resources
+from harrow_engine.farm import jobs
 from harrow_engine.farm.farm import Farm
 from harrow_engine.forecast.durations import Durations
-from harrow_engine.forecast.simulation import MOST_ATTEMPTS, Live, Simulation
+from harrow_engine.forecast.live import Live
+from harrow_engine.forecast.simulation import Simulation
 from harrow_engine.settings import Settings
 from harrow_engine.state.job import Command, Job
 from harrow_engine.store.database import connect, snapshot, store_errors
 from harrow_engine.store.loading import load_farm
 from harrow_engine.store.tables import AttemptRow, JobRow
+
+BUDGET_SECONDS = 30  # by the clock, which is what a person waits for on a busy machine
 
 
 @dataclass
@@ -55,14 +59,20 @@ def look_ahead(
     for run in runs:
         load_farm(run.farm, connection)
     likely, quick, slow, *unchanged = runs
-    last_real_jid, durations = likely.farm.last_jid, Durations(_finished(connection, likely.farm))
+    last_real_jid, finished = likely.farm.last_jid, list(_finished(connection, likely.farm))
     connection.rollback()
     for run in likely, quick, slow:
         for manifest in changes:
-            _apply(run.farm, kinds.parse_resource(manifest))
-    unfinished = list(likely.farm.unfinished)
-    for run, pessimism in zip(runs, (0, -1, 1, 0), strict=False):
-        run.run(durations, pessimism)
+            _apply(run, kinds.parse_resource(manifest))
+    unfinished, durations = list(likely.farm.unfinished), Durations(finished)
+    stop_at = time.monotonic() + BUDGET_SECONDS
+    likely.run(durations, 0, BUDGET_SECONDS / (1 + len(unchanged)))
+    ends_without: dict[int, float | None] = {}
+    for run in unchanged:
+        run.run(as_stated := Durations(finished), 0, stop_at - time.monotonic())  # a change may restate a time
+        ends_without = {jid: job.ended for jid, job in run.farm.jobs.items() if jid in as_stated.based}
+    for run, pessimism in (slow, 1), (quick, -1):  # the range gets what time is left
+        run.run(durations, pessimism, stop_at - time.monotonic())
     outlooks = []
     for job in unfinished:
         deadline = job.spec.deadline.timestamp() if job.spec.deadline else None
@@ -71,10 +81,12 @@ def look_ahead(
         if outlook.finish is not None:
             # Slower rivals can make a job sooner, so the three ends are in no fixed order.
             ends = [outlook.finish, *(run.farm.jobs[job.jid].ended for run in (quick, slow))]
-            outlook.earliest = min(end for end in ends if end is not None)
+            unknown = quick.cut_short and ends[1] is None
+            outlook.earliest = None if unknown else min(end for end in ends if end is not None)
             outlook.latest = None if None in ends else max(end for end in ends if end is not None)
-        if unchanged and outlook.jid and job.jid in durations.based:
-            outlook.unchanged = unchanged[0].farm.jobs[job.jid].ended
+        outlook.unchanged = ends_without.get(job.jid)
+        if outlook.jid and outlook.finish and outlook.unchanged is None and any(run.cut_short for run in unchanged):
+            outlook.note = "; ".join(filter(None, [outlook.note, f"without the change, {_out_of_time(unchanged[0])}"]))
         outlooks.append(outlook)
     return outlooks
 
@@ -90,9 +102,10 @@ def _finished(connection: Connection, farm: Farm) -> Iterator[tuple[Job, int, Co
         yield job, tid, next(command for command in job.commands(tid) if command.cid == cid), max(0, seconds or 0)
 
 
-def _apply(farm: Farm, resource: kinds.Resource) -> None:
+def _apply(run: Simulation, resource: kinds.Resource) -> None:
+    farm = run.farm
     if not isinstance(resource, kinds.Job):
-        resources.put(farm, resource)
+        run.driver.change(resource)
     elif (job := farm.jobs_by_name.get(resource.name)) and job.ended is None:
         resource.metadata, resource.spec.owner = job.resource.metadata, job.spec.owner
         jobs.edit(farm, job, resource)
@@ -101,15 +114,21 @@ def _apply(farm: Farm, resource: kinds.Resource) -> None:
         jobs.admit(farm, resource)
 
 
+def _out_of_time(run: Simulation) -> str:
+    return f"the forecast ran out of time, {timedelta(seconds=round(run.now - run.began))} ahead, before the job ended"
+
+
 def _conclude(outlook: Outlook, job: Job, run: Simulation, durations: Durations) -> None:
     guessed = durations.guessed.get(job.jid)
     unknown = f"{guessed} has no finished task{' and no expectedSeconds' * (not job.spec.spooled)}"
     if job.ended is None and run.cut_short:
-        outlook.note = f"it ends after the first {MOST_ATTEMPTS:,} tasks, which is as far as a forecast looks"
+        outlook.note = _out_of_time(run)
         late = outlook.deadline is not None and run.now > outlook.deadline
     elif job.ended is None:
         first = next(why.obstacles(run.farm, job), None)
         outlook.binding = why.summary(first[0]) if first else "it would take more than a year"
+        if first and first[0].reason == "WaitingForBlade":
+            outlook.binding = run.driver.failure_for(job) or outlook.binding
         outlook.note, late = f"it does not end as things stand: {outlook.binding}", outlook.deadline is not None
     elif guessed and job.jid not in durations.based:
         outlook.note, late = f"no basis yet: {unknown}", False

@@ -36,7 +36,14 @@ def last_words_in(file: Path) -> str:
 
 
 def clean(folder: Path, living: Container[str], keep_seconds: float) -> None:
-    for file in folder.glob("*.log"):
+    try:
+        files = list(folder.iterdir())
+    except FileNotFoundError:  # it may exist only on the queue's nodes
+        return
+    except OSError as error:
+        log.warning("cannot clean %s: %s", folder, error.strerror)
+        return
+    for file in files:
         try:
             ours = _OURS.fullmatch(file.name)
             if ours and ours[1] not in living and file.stat().st_mtime < time.time() - keep_seconds:
