@@ -28,7 +28,8 @@ async def in_own_process(function: Callable[P, T], *arguments: P.args, **options
         if process.returncode is None:
             process.kill()
     if process.returncode:
-        raise Unavailable(f"the process that did this work ended with {process.returncode}; is memory short?")
+        hint = "is memory short?" if process.returncode < 0 else "see the server's log"
+        raise Unavailable(f"the process that did this work ended with {process.returncode}; {hint}")
     outcome: T | HarrowError = pickle.loads(answer)
     if isinstance(outcome, HarrowError):
         raise outcome

@@ -2,6 +2,7 @@
 
 import pytest
 
+from harrow_engine import why
 from harrow_engine.elastic.sizes import Bucket
 from harrow_engine.farm import blades
 from tests.elastic.simulation import SIZES, Simulation, asking
@@ -169,6 +170,7 @@ def test_failed_launches_back_off_are_recognised_and_are_tried_again_with_one_bl
     assert [tasker.requested - began for tasker in sim.launched] == [0] * 5 + [20, 50, 100, 190]
     assert [trouble.repeats for _, trouble in sim.planner.unreported] == [0, 1, 2, 3, 4]
     assert "its blades fail to start: no such image" in sim.why(job)[0]
+    assert next(why.obstacles(sim.farm, job))[0] == ("LaunchesFail", "default")
     assert sim.pool_status()["conditions"][0]["reason"] == "ErrImagePull"
     sim.broken.clear()
     assert len(sim.wait(200).running()) == 5

@@ -83,7 +83,7 @@ def test_killing_a_job_ends_its_processes_and_pauses_it(farm):
     wait_until(lambda: "\nup\n" in farm.log(jid, 1))
     assert farm.api.post(f"/jobs/{jid}/kill").json()["tasks"] == 1
     wait_until(lambda: farm.tasks(jid)[0]["state"] == "error")
-    assert [task["reason"] for task in farm.tasks(jid)] == ["killed by admin", "it waits for a blade"]
+    assert [task["reason"] for task in farm.tasks(jid)] == ["killed by admin", "the job is paused"]
     assert farm.status(jid)["phase"] == "Paused"
     assert [event["action"] for event in farm.api.get(f"/jobs/{jid}/events").json()["items"]] == [
         "submit",

@@ -132,6 +132,7 @@ class Planner:
             plan.ready_tasks, plan.owners = stock.ready_tasks, len(stock.owners)
             plan.reason = self._reason(plan, stock, caps)
         farm.launch_notes = {bucket: plan.reason for bucket, plan in plans.items() if plan.reason}
+        farm.failing_launches = set(self.troubles)
         self.plans = dict(plans)
         return self.plans
 

@@ -33,6 +33,7 @@ class Farm:
         self.hosts: dict[str, Host] = {}
         self.documents: defaultdict[str, dict[str, Any]] = defaultdict(dict)  # small stored facts, by kind and name
         self.launch_notes: dict[tuple[str, str], str] = {}  # by pool and size: why no more blades are being started
+        self.failing_launches: set[tuple[str, str]] = set()
         self.last_jid = 0
         self.listening_since = clock()  # silence counts from here at the earliest
 

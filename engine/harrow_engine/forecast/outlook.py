@@ -127,7 +127,7 @@ def _conclude(outlook: Outlook, job: Job, run: Simulation, durations: Durations)
     elif job.ended is None:
         first = next(why.obstacles(run.farm, job), None)
         outlook.binding = why.summary(first[0]) if first else "it would take more than a year"
-        if first and first[0].reason == "WaitingForBlade":
+        if first and first[0].reason in ("WaitingForBlade", "LaunchesFail"):
             outlook.binding = run.driver.failure_for(job) or outlook.binding
         outlook.note, late = f"it does not end as things stand: {outlook.binding}", outlook.deadline is not None
     elif guessed and job.jid not in durations.based:

@@ -73,7 +73,7 @@ def _details(farm: Farm, job: Job, obstacle: Obstacle, lane: Lane | None) -> str
             failed = in_state(job, ERROR)
             blocked = f"; {_counted(job.counts[BLOCKED], 'task')} cannot start" if job.counts[BLOCKED] else ""
             return f"{_named('task', failed)} failed (first: {job.tasks.title(failed[0])}){blocked}"
-        case "WaitingForBlade":
+        case "WaitingForBlade" | "LaunchesFail":
             assert lane
             return "; ".join([*_blades(farm, lane), *_competition(farm, lane)])
     return None

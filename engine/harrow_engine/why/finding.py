@@ -49,8 +49,9 @@ def _on_blades(farm: Farm, lane: Lane) -> Iterable[Obstacle]:
     on_pools = [obstacle for _, obstacle in buckets_for(farm, cohort)]
     if found:
         return [Obstacle("WaitingForBlade")] if None in on_pools and Obstacle("BladesDraining") in found else found
-    if None in on_pools:
-        return [Obstacle("WaitingForBlade")]
+    if able := [bucket for bucket, obstacle in buckets_for(farm, cohort) if not obstacle]:
+        failing = farm.failing_launches.issuperset(able)
+        return [Obstacle("LaunchesFail", able[0].pool) if failing else Obstacle("WaitingForBlade")]
     misfits = [*on_pools, *(rules.traits_obstacle(farm.policy, traits, cohort) for traits in farm.index.profiles)]
     # The blade that comes nearest to fitting tells most.
     for reason in "TooLarge", "PoolNotServed", "NoProvider":

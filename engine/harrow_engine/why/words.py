@@ -37,6 +37,7 @@ _WORDS = {
     "WaitingForOtherHost": ("a retry waits for a host on which it has not failed", "wait for such a host"),
     "WaitingForSameBlade": ("a task waits for blade {}, which ran an earlier command", "wait for that blade"),
     "WaitingForBlade": ("no blade is free for it", "raise its tier or priority, or add blades"),
+    "LaunchesFail": ("the blades of pool {} fail to start", "mend the pool; `harrow get pools` shows its trouble"),
     "NoLicence": ("a task found no licence, and waits to try again", "free a licence"),
     "TaskFailed": ("a failed task holds it up", "retry or skip the failed tasks"),
 }
