@@ -72,7 +72,14 @@ def second_try(script):
     return arrange
 
 
+def failing_pool(farm):
+    farm.apply("Pool", "maya", blades={})
+    farm.farm.failing_launches = {("maya", "")}
+    return farm.submit(pool="maya", poolExclusive=True)
+
+
 CASES = {
+    "LaunchesFail": (failing_pool, "no blade that could run it is connected"),
     "WaitingForOtherHost": (second_try(script=False), "a retry waits for a host on which it has not failed"),
     "WaitingForSameBlade": (second_try(script=True), "a task waits for blade other, which ran an earlier command"),
     "JobPaused": (job(paused=True), "the job is paused"),
