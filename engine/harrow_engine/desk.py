@@ -1,5 +1,6 @@
 """What people ask of the farm, through whichever door. Each request is checked, recorded and made durable."""
 
+import asyncio
 import json
 import secrets
 from collections.abc import Sequence
@@ -29,6 +30,7 @@ SUBMITTED_ANNOTATION = f"{GROUP}/submitted"  # as opposed to applied: nothing wi
 class Desk:
     def __init__(self, engine: Engine, intake: Intake, specs: Specs) -> None:
         self.engine, self.farm, self.intake, self.specs = engine, engine.farm, intake, specs
+        self._restoring = asyncio.Lock()
 
     # Jobs
 
@@ -62,16 +64,17 @@ class Desk:
 
     async def restore(self, jid: int, who: Principal) -> Job:
         """Bring a deleted job back, with its jid, its tasks and its logs."""
-        row = await self.engine.read(queries.job_row, jid)
-        if row is None or row.deleted is None:
-            raise NotFound(f"there is no deleted job {jid}")
-        if row.live:
-            raise Conflict(f"job {jid} is still stopping its tasks")
-        archived = loading.job_from(row)
-        self.check_may_change(archived, who)
-        job = kinds.Job.parse(_as_new(archived.resource))
-        job.metadata.annotations = job.metadata.annotations | {RESTORES_ANNOTATION: str(jid)}
-        return await self._create_job(job, who, "restore")
+        async with self._restoring:  # or a second call would replace what the first has brought back
+            row = await self.engine.read(queries.job_row, jid)
+            if row is None or row.deleted is None:
+                raise NotFound(f"there is no deleted job {jid}")
+            if row.live:
+                raise Conflict(f"job {jid} is still stopping its tasks")
+            archived = loading.job_from(row)
+            self.check_may_change(archived, who)
+            job = kinds.Job.parse(_as_new(archived.resource))
+            job.metadata.annotations = job.metadata.annotations | {RESTORES_ANNOTATION: str(jid)}
+            return await self._create_job(job, who, "restore")
 
     async def _create_job(self, job: kinds.Job, who: Principal, action: str) -> Job:
         may_rename = action == "restore" or SUBMITTED_ANNOTATION in job.metadata.annotations

@@ -3,7 +3,9 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
+from functools import cache
 from importlib.util import find_spec
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +22,7 @@ from harrow_engine.store import tables
 from harrow_engine.store.lease import LEASE_SECONDS, Lease
 
 WAL_BYTES_KEPT = 64 * 2**20
+ROWS_PER_STATEMENT = 48  # SQLite keeps 128 prepared statements: one of each length for tasks and for attempts
 
 Row = tuple[Any, ...]
 
@@ -103,8 +106,7 @@ class Database:
         """`on_deposed` is called, on any thread, if the lead is lost. Nothing can be written after that."""
         self._engine = engine
         self._lease = Lease(engine.connect(), on_deposed)
-        mark = "?" if engine.dialect.paramstyle == "qmark" else "%s"
-        self._upserts = {name: _upsert(table, mark) for name, table in SQLModel.metadata.tables.items()}
+        self._mark = mark = "?" if engine.dialect.paramstyle == "qmark" else "%s"
         self._remove_document = f"DELETE FROM {tables.DocumentRow.__tablename__} WHERE kind = {mark} AND name = {mark}"
 
     def lead(self) -> bool:
@@ -129,7 +131,9 @@ class Database:
     def commit(self, batch: Batch) -> None:
         with self.transaction() as connection:
             for table, rows in batch.rows.items():
-                connection.exec_driver_sql(self._upserts[table], rows)
+                for start in range(0, len(rows), ROWS_PER_STATEMENT):
+                    some = rows[start : start + ROWS_PER_STATEMENT]
+                    connection.exec_driver_sql(_upsert(table, self._mark, len(some)), tuple(chain.from_iterable(some)))
             if batch.removed_documents:
                 connection.exec_driver_sql(self._remove_document, batch.removed_documents)
 
@@ -146,15 +150,20 @@ def _tune_sqlite(connection: Any, _: object) -> None:
         connection.execute(f"PRAGMA {pragma}")
 
 
-def _upsert(table: sqlalchemy.Table, mark: str) -> str:
-    """Plain SQL that both databases take. Binding tuples to it costs a fraction of binding dicts to an expression."""
+@cache
+def _upsert(name: str, mark: str, rows: int) -> str:
+    """Plain SQL that both databases take. Binding tuples to it costs a fraction of binding dicts to an expression.
+
+    Many rows go in one statement, since after each the writer's thread waits for the interpreter's lock.
+    """
+    table = SQLModel.metadata.tables[name]
     columns = [column for column in table.columns if column is not table.autoincrement_column]
 
     def listed(form: str, which: Sequence[sqlalchemy.Column[Any]]) -> str:
         return ", ".join(form.format(f'"{column.name}"') for column in which)
 
     return (
-        f'INSERT INTO "{table.name}" ({listed("{}", columns)}) VALUES ({listed(mark, columns)}) '
+        f'INSERT INTO "{table.name}" ({listed("{}", columns)}) VALUES {", ".join([f"({listed(mark, columns)})"] * rows)} '
         f"ON CONFLICT ({listed('{}', list(table.primary_key))}) "
         f"DO UPDATE SET {listed('{0} = excluded.{0}', [column for column in columns if not column.primary_key])}"
     )
