@@ -55,7 +55,8 @@ class Engine:
         with database.reader() as connection:
             loading.load_farm(self.farm, connection)
         jobs.reserve_jids(self.farm, logs.highest_jid())
-        resources.configure(self.farm, settings)
+        for name in self.farm.policy.limits:
+            resources.watch_outside_use(self.farm, name)
         self.farm.listening_since = self.farm.now()
         self.wake()
 

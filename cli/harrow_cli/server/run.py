@@ -50,6 +50,7 @@ async def running(source: SettingsSource, *parts: Part) -> AsyncIterator[Server]
     settings = source.read()
     data = settings.storage.folder()
     process.allow_many_sockets()
+    gc.set_threshold(50_000, 20, 100)  # a farm is millions of objects, and a walk of them all stalls dispatch
     asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(settings.server.worker_threads or None))
     with process.listen(settings.server) as listener:
         if settings.server.user:
@@ -78,7 +79,6 @@ async def _serving(
     app = create_app(services)
     # What was loaded lives long, and the collector need not walk it again and again.
     gc.freeze()
-    gc.set_threshold(50_000, 20, 100)
     async with asyncio.TaskGroup() as tasks, AsyncExitStack() as stack:
         stack.callback(_cancel_all_but, asyncio.all_tasks())
         server = Server(http.url_of(listener, settings), data, services, scaler, tasks)

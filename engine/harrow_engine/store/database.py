@@ -162,8 +162,9 @@ def _upsert(name: str, mark: str, rows: int) -> str:
     def listed(form: str, which: Sequence[sqlalchemy.Column[Any]]) -> str:
         return ", ".join(form.format(f'"{column.name}"') for column in which)
 
+    values = ", ".join([f"({listed(mark, columns)})"] * rows)
     return (
-        f'INSERT INTO "{table.name}" ({listed("{}", columns)}) VALUES {", ".join([f"({listed(mark, columns)})"] * rows)} '
+        f'INSERT INTO "{table.name}" ({listed("{}", columns)}) VALUES {values} '
         f"ON CONFLICT ({listed('{}', list(table.primary_key))}) "
         f"DO UPDATE SET {listed('{0} = excluded.{0}', [column for column in columns if not column.primary_key])}"
     )
