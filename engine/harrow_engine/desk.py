@@ -135,9 +135,8 @@ class Desk:
         if resource := policy.resources[kind].get(name) or policy.resource(kind, key):
             return resource
         self.farm.index.refresh()
-        if kind == "Branch" and (
-            path := next((it for it in self.farm.index.tree.branches if name in (it, branch_name(it))), None)
-        ):
+        paths = self.farm.index.tree.branches if kind == "Branch" else {}
+        if path := key if key in paths else next((path for path in paths if name == branch_name(path)), None):
             return parse_resource({"kind": kind, "metadata": {"name": branch_name(path)}, "spec": {"path": path}})
         if name in policy.specs[kind]:
             return parse_resource({"kind": kind, "metadata": {"name": name}})
