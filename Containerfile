@@ -1,5 +1,5 @@
 # The server, and the runtime that blade pods copy into a renderer's image. BASE needs glibc and Python 3.11 or later.
-ARG BASE=docker.io/library/python:3.11-slim-bookworm
+ARG BASE=python:3.11-slim-bookworm
 
 FROM $BASE AS requirements
 COPY pyproject.toml /

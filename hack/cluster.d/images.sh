@@ -6,12 +6,12 @@ buildah() { command buildah --root "$CACHE/images" --runroot "$CACHE/images-run"
 image_from() {
   local name=$1 container
   shift
-  buildah inspect --type image "docker.io/$name" >/dev/null 2>&1 && return
+  buildah inspect --type image "localhost/$name" >/dev/null 2>&1 && return
   echo "Making the image $name"
   container=$(buildah from scratch)
   "$@" "$(buildah mount "$container")"
   buildah config --cmd "sleep inf" --env PATH=/usr/local/bin:/usr/bin:/bin "$container"
-  buildah commit --quiet --rm "$container" "docker.io/$name" >/dev/null
+  buildah commit --quiet --rm "$container" "localhost/$name" >/dev/null
 }
 
 fill_busybox() {
@@ -29,12 +29,12 @@ fill_debian() {
     --dpkgopt='path-exclude=/usr/share/locale/*' "$release" "$3" "$mirror"
 }
 
-load_image() { buildah push --quiet "docker.io/$1" "docker-archive:/dev/stdout:docker.io/$1" | import_image; }
+# load_image NAME [NAME_ON_THE_NODE]
+load_image() { buildah push --quiet "localhost/$1" "docker-archive:/dev/stdout:${2:-$1}" | import_image; }
 
 load_busybox() {
   image_from local/busybox:1 fill_busybox
-  buildah tag docker.io/local/busybox:1 docker.io/local/pause:1
-  load_image local/pause:1
+  load_image local/busybox:1 local/pause:1
   load_image local/busybox:1
 }
 
@@ -63,9 +63,8 @@ build_images() {
   wait $wheels
   echo "Building the Containerfile"
   buildah build --quiet --layers --isolation chroot --pull-never --volume "$CACHE/wheels:/wheels:ro" \
-    --build-arg BASE=docker.io/local/python:1 --build-arg PIP_NO_INDEX=1 --build-arg PIP_FIND_LINKS=/wheels \
-    --iidfile "$CACHE/id" --tag docker.io/local/harrow:built . >/dev/null
+    --build-arg BASE=localhost/local/python:1 --build-arg PIP_NO_INDEX=1 --build-arg PIP_FIND_LINKS=/wheels \
+    --iidfile "$CACHE/id" --tag localhost/local/harrow:built . >/dev/null
   wait $povray
   sed 's/.*://' "$CACHE/id" | cut -c1-12 >"$CACHE/tag"
-  buildah tag docker.io/local/harrow:built "docker.io/local/harrow:$(cat "$CACHE/tag")"
 }

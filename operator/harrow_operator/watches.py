@@ -4,7 +4,7 @@ import asyncio
 import logging
 import threading
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, cast
 
 import kopf
 
@@ -48,7 +48,7 @@ class Watches:
                         registry=registry,
                         settings=self._settings(),
                         standalone=True,
-                        identity="harrow",  # by default it looks up a user name, which the pod does not have
+                        identity=cast(Any, "harrow"),  # by default it looks up a user name, which the pod does not have
                         namespaces=[self.namespace],
                         stop_flag=stop,
                     )

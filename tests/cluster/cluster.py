@@ -61,7 +61,17 @@ class Cluster:
         return self.get("service", service)["spec"]["clusterIP"]
 
     def upgrade(self, **values):
-        self.run("helm", "upgrade", "harrow", CHART, "--reuse-values", "--wait", "--values=-", text=json.dumps(values))
+        self.run(
+            "helm",
+            "upgrade",
+            "harrow",
+            CHART,
+            "--reuse-values",
+            "--wait",
+            "--timeout=2m",
+            "--values=-",
+            text=json.dumps(values),
+        )
 
     def leaders(self):
         return self.get("pods", "-l", "harrow.farm/leader")["items"]

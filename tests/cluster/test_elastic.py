@@ -58,8 +58,9 @@ def test_blades_that_retire_while_work_keeps_coming_never_cost_an_attempt(cluste
 
 
 def test_slow_pods_count_as_capacity_stay_while_needed_and_go_when_not(cluster):
-    pull = template()["spec"]["containers"][0] | {"name": "pull", "command": ["sh", "-c", held("slow")]}
-    slow = template(initContainers=[pull], terminationGracePeriodSeconds=1)
+    script = f"trap exit TERM; {held('slow')}"
+    pull = template()["spec"]["containers"][0] | {"name": "pull", "command": ["sh", "-c", script]}
+    slow = template(initContainers=[pull])
     cluster.apply(pool("slow", template=slow), job("slow", "true", "1-2"))
     pods = until(lambda: len(found := cluster.pods("slow")) == 2 and found.keys(), "two pods")
 

@@ -93,6 +93,7 @@ def test_bad_input_is_refused_by_the_schema_or_becomes_a_failed_condition(cluste
     cluster.kubectl("apply", "-f", "-", text=with_step(frames="1-100000", service="a &&"))
     assert "spec.steps[0].service" in cluster.condition("hjob", "bad", "Accepted", "False")["message"]
     assert cluster.get("hjob", "bad")["status"]["phase"] == "Paused"
+    cluster.kubectl("delete", "hjob", "bad")
     with pytest.raises(TooLarge, match="too large for Kubernetes"):
         cluster.api.submit(job("huge", "true", pool="default", comment="x" * 2_000_000))
 

@@ -63,5 +63,5 @@ def test_jobs_and_data_outlive_an_uninstall_and_nothing_reruns_if_the_store_is_l
     assert cluster.api.submit(job("later", "true", pool="kept"))["status"]["jid"] > max(jids.values())
     cluster.complete("later")
     assert (cluster.frames / "kept.count").read_text() == "ran\n"
-    cluster.api.act("unfinished", "retry")
+    cluster.api.act("retry", "unfinished")
     cluster.complete("unfinished")

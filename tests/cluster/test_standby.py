@@ -24,12 +24,13 @@ class PostgresForPods(Postgres):
 
 
 @pytest.fixture(scope="module", autouse=True)
-def with_standby(cluster, tmp_path_factory):
+def with_standby(cluster, tmp_path_factory, request):
     folder, postgres = tmp_path_factory.mktemp("tls"), PostgresForPods()
+    request.addfinalizer(postgres.close)
     names = f"subjectAltName=DNS:harrow.harrow.svc,IP:{cluster.address('harrow')}"
-    request = f"req -x509 -newkey rsa:2048 -nodes -subj /CN=harrow -keyout key -out crt -addext {names}"
+    signing = f"req -x509 -newkey rsa:2048 -nodes -subj /CN=harrow -keyout key -out crt -addext {names}"
     subprocess.run(
-        ["openssl", *request.split(), "-addext", "keyUsage=digitalSignature,keyCertSign"],
+        ["openssl", *signing.split(), "-addext", "keyUsage=digitalSignature,keyCertSign"],
         cwd=folder,
         check=True,
         capture_output=True,
@@ -52,8 +53,6 @@ def with_standby(cluster, tmp_path_factory):
     )
     cluster.ca_file, cluster.token, cluster.url = str(folder / "crt"), "t" * 32, cluster.url.replace("http:", "https:")
     settled(cluster)
-    yield
-    postgres.close()
 
 
 def settled(cluster):

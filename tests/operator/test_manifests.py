@@ -67,3 +67,7 @@ def test_buckets_that_read_alike_get_deployments_of_their_own():
     names = set(map(deployment_name, buckets))
     assert len(names) == 5 and max(map(len, names)) < 46
     assert bucket_of(made(size="big", sizes=[{"name": "big"}])) == Bucket("maya", "big")
+
+
+def test_a_pasted_templates_grace_period_cannot_cut_a_render_short():
+    assert pod({"terminationGracePeriodSeconds": 30})["terminationGracePeriodSeconds"] == 7 * 86400

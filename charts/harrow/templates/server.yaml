@@ -14,8 +14,10 @@ metadata:
   labels: {{- include "harrow.labels" . | nindent 4 }}
 spec:
   replicas: {{ .Values.replicas }}
-  # Without a standby the old server goes first, since the volume may take only one. Blades keep rendering meanwhile.
-  {{- if $standby }}
+  # A lone server, or one on SQLite, shares its volume with nobody, so it goes first. Blades keep rendering meanwhile.
+  {{- $installed := lookup "apps/v1" "Deployment" .Release.Namespace $name }}
+  {{- $leavesSqlite := and $installed (not (contains "HARROW_DATABASE" (toJson $installed.spec))) }}
+  {{- if and $standby (not $leavesSqlite) }}
   strategy: {type: RollingUpdate, rollingUpdate: {maxSurge: 1, maxUnavailable: 0}}
   {{- else }}
   strategy: {type: Recreate}

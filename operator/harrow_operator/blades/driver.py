@@ -109,9 +109,10 @@ class Deployments:
             except (Invalid, Forbidden) as error:
                 if is_current:
                     raise
-                self.editions.refuse(bucket, str(error))
+                self.editions.refused(bucket, str(error))
                 self.scaler.wake()
                 return
+            self.editions.accepted(bucket)
         elif deployed and deployed["spec"]["replicas"]:
             path = self.kubernetes.path("Deployment", name)
             self.mirror.put(await self.kubernetes.call("PATCH", path, {"spec": {"replicas": 0}}, MERGE_PATCH))

@@ -80,7 +80,6 @@ def _template(bucket: Bucket, blades: Blades, settings: Settings) -> Body:
     pod = template.setdefault("spec", {})
     renderer = pod.setdefault("containers", [{"image": ours.image, "imagePullPolicy": ours.image_pull_policy}])[0]
     renderer.setdefault("name", "blade")
-    renderer.setdefault("terminationMessagePolicy", "FallbackToLogsOnError")
     if size := next((it for it in blades.sizes if it.name == bucket.size), None):
         _apply_size(pod, renderer, size, ours.gpu_resource)
     renderer["args"] = _flags(bucket, blades, settings.failures.sick_seconds)
@@ -88,9 +87,11 @@ def _template(bucket: Bucket, blades: Blades, settings: Settings) -> Body:
         _run_as_owner(renderer, ours)
     _restrict(pod)
     _inject_blade(pod, renderer, ours, blades.run_as_owner)
+    for container in *pod["containers"], *pod["initContainers"]:  # so that a crash is told with its last lines
+        container.setdefault("terminationMessagePolicy", "FallbackToLogsOnError")
     pod["automountServiceAccountToken"] = False
     pod.setdefault("serviceAccountName", pod.get("serviceAccount", ours.blade_account))
-    pod.setdefault("terminationGracePeriodSeconds", ours.grace_seconds)
+    pod["terminationGracePeriodSeconds"] = ours.grace_seconds  # a pasted template says 30, which would end renders
     pod.setdefault("enableServiceLinks", False)
     secrets = pod.setdefault("imagePullSecrets", [])
     secrets += [{"name": name} for name in ours.image_pull_secrets if {"name": name} not in secrets]
@@ -151,7 +152,6 @@ def _inject_blade(pod: Body, renderer: Body, ours: KubernetesSettings, run_as_ow
         "command": ["cp", "-R", "/opt/harrow/runtime/.", "/harrow/"],
         "volumeMounts": [{"name": "harrow-runtime", "mountPath": "/harrow"}],
         "securityContext": _RESTRICTED | {"runAsNonRoot": True, "runAsUser": USER, "readOnlyRootFilesystem": True},
-        "terminationMessagePolicy": "FallbackToLogsOnError",
         # The renderer's own, which adds nothing to the pod's total, satisfies a quota and keeps its QoS class.
         "resources": {
             kind: {name: amount for name, amount in amounts.items() if name in ("cpu", "memory")}
