@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 from typing import Any
@@ -32,6 +32,8 @@ class Document:
 class Script:
     place: str
     content: bytes
+    name: str = ""
+    changes: dict[str, Any] = field(default_factory=dict)  # to the job's spec
 
 
 @contextmanager

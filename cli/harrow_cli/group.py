@@ -34,6 +34,7 @@ SECTIONS = {
         "edit": ("edit", "Change a priority, a tier, a blade's pools or any other field."),
         "create": ("edit", "Add a pool, tier, branch or limit."),
         "delete": ("actions", "Delete jobs or other resources."),
+        "undelete": ("actions", "Bring deleted jobs back."),
         "close": ("machines", "Give blades or hosts no more tasks."),
         "reopen": ("machines", "Use them again."),
         "eject": ("machines", "Requeue what a blade runs."),
@@ -93,6 +94,8 @@ class Commands(click.Group):
 def _next_step(error: HarrowError) -> str:
     if isinstance(error, Unauthenticated):
         return "\nAn admin makes one with `harrow tokens create NAME`. The first is DIR/token, on the server."
+    if str(error).startswith("there is no deleted job"):
+        return "; `harrow get deleted` lists those that can come back"
     missing = re.fullmatch(r"there is no (job|pool|branch|tier|limit|blade|host) [^;]*", str(error))
     return f"; `harrow get {missing[1]}{'es' if missing[1] == 'branch' else 's'}` lists them" if missing else ""
 

@@ -9,14 +9,13 @@ import click
 
 from harrow.building import new_job
 from harrow.client import Client
-from harrow.errors import Invalid
 from harrow.frames import describe_frames
 from harrow.placeholders import frame_variables, substitute
 from harrow.resources import Job
 from harrow.resources.common import merge_patch
 from harrow_cli.documents import Document, Script, in_order, job_for_command, named, read_files
 from harrow_cli.fields import patch_from
-from harrow_cli.output import clean, counted, note, say
+from harrow_cli.output import MAX_CELL, clean, counted, note, say
 from harrow_cli.selection import stacked
 from harrow_engine.state.limit import limit_name
 
@@ -63,8 +62,11 @@ def gather(
     changes = [*(f"{field}={value}" for field, value in fields.items() if value is not None), *changes]
     for document in found if changes or name else ():
         if isinstance(document, Script):
-            raise Invalid(f"{document.place}: options do not change a script; set them in its Job line")
-        if isinstance(document.resource, Job):
+            renamed = new_job(name, {}) if name else {"metadata": {"name": ""}, "spec": {}}
+            with named(document.place):
+                document.changes = renamed["spec"] | patch_from("job", changes, {})
+            document.name = renamed["metadata"]["name"]
+        elif isinstance(document.resource, Job):
             manifest = document.resource.manifest()
             if name:
                 if command:
@@ -93,7 +95,9 @@ def vet(client: Client, document: Document, others: Sequence[Document]) -> None:
 
 def send_script(client: Client, script: Script, dry_run: bool = False) -> dict[str, Any]:
     with named(script.place):
-        return client.submit_script(script.content, cwd=os.getcwd(), file=script.place, dry_run=dry_run)
+        return client.submit_script(
+            script.content, cwd=os.getcwd(), file=script.place, name=script.name, spec=script.changes, dry_run=dry_run
+        )
 
 
 def send(client: Client, found: Sequence[Document | Script]) -> Iterator[int]:
@@ -133,11 +137,22 @@ def preview(client: Client | None, found: Sequence[Document | Script]) -> None:
         if isinstance(each, Script):
             job = send_script(client or Client(), each, dry_run=True)
             _print_notes(each, job)
-            say(f"{job['spec'].get('title') or each.place}: {counted(job['status']['tasks']['total'], 'task')}")
+            _print_script_tasks(each, job)
         elif isinstance(each.resource, Job):
             if client:
                 vet(client, each, documents)
             _print_tasks(each.resource)
+
+
+def _print_script_tasks(script: Script, job: dict[str, Any]) -> None:
+    total, listed = job["status"]["tasks"]["total"], job["status"]["preview"]
+    say(f"{job['spec'].get('title') or script.place}: {counted(total, 'task')}")
+    width = min(MAX_CELL, max((len(task["title"]) for task in listed), default=0))
+    for task in listed:
+        commands = " && ".join(map(shlex.join, task["commands"]))
+        say(f"{task['tid']:>{len(str(total))}}  {task['title']:{width}}  {commands}".rstrip())
+    if total > len(listed):
+        note(f"These are the first {len(listed):,}.")
 
 
 def _print_tasks(job: Job) -> None:

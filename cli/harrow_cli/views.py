@@ -141,6 +141,12 @@ POOLS: Columns = {
         trouble(pool) or "; ".join(dict.fromkeys(it["reason"] for it in pool["status"]["buckets"] if it["reason"]))
     ),
 }
+BUCKETS: Columns = {
+    "SIZE": _at("size"),
+    "READY TASKS": _at("readyTasks"),
+    **{state.upper(): _at(state) for state in ("starting", "idle", "busy", "draining", "sick")},
+    "WHY NO MORE START": _at("reason"),
+}
 TIERS: Columns = {
     "NAME": _at("metadata", "name"),
     "PRIORITY": _at("spec", "priority"),
@@ -159,6 +165,7 @@ LIMITS: Columns = {
     "PER JOB": _at("spec", "maxPerJob"),
     "PER HOST": _at("spec", "maxPerHost"),
 }
+HOLDERS: Columns = {field.upper(): _at(field) for field in ("jid", "title", "owner", "tasks", "hosts")}
 BRANCHES: Columns = {
     "BRANCH": lambda branch: branch.get("label") or branch["spec"]["path"],
     "PRIORITY": _at("spec", "priority"),
@@ -176,6 +183,14 @@ EVENTS: Columns = {
     "ACTION": _at("action"),
     "DETAIL": _at("detail"),
 }
+DELETED: Columns = {
+    "JID": _at("jid"),
+    "TITLE": _at("title"),
+    "OWNER": _at("owner"),
+    "DELETED": lambda job: local_time(job["deleted"]),
+}
+SUBTASKS: Columns = {"TID": _at("tid"), "TITLE": _at("title"), "STATE": _at("state"), "SUBTASKS": _at("children")}
+IMAGES: Columns = {"TID": _at("tid"), "PATH": _at("path")}
 TOKENS: Columns = {
     "NAME": _at("name"),
     "USER": _at("user"),
@@ -205,11 +220,16 @@ def as_tree(branches: list[Any]) -> Iterator[Any]:
 
 def job_details(job: Any, overview: Any) -> str:
     lines = [f"Name: {job['metadata']['name']}"]
-    if job["status"]["phase"] == "Failed":
-        lines.append(f"Failed: {trouble(job)}")
-    lines += [f"Held up: {obstacle['message']}" for obstacle in overview["obstacles"]]
+    failed = trouble(job) if job["status"]["phase"] == "Failed" else ""
+    lines += [f"Failed: {failed}"] * bool(failed)
+    lines += [f"Held up: {it['message']}" for it in overview["obstacles"] if it["message"] != failed]
     steps = [render(STEPS, overview["steps"])] if overview["steps"] else []
     return "\n\n".join([render(JOBS, [overview["job"]]), *steps, "\n".join(map(clean, lines))])
+
+
+def pool_details(pool: Any) -> str:
+    buckets = pool["status"]["buckets"]
+    return render(POOLS, [pool]) + (f"\n\n{render(BUCKETS, buckets)}" if buckets else "")
 
 
 def causes(found: list[Any]) -> str:

@@ -63,9 +63,19 @@ class Client:
         """A new job, with `status.jid`. If its name is taken, it gets a suffix. A dry run only checks it."""
         return self._manifest("POST", "jobs", body=_plain(job), dryRun=dry_run)
 
-    def submit_script(self, script: bytes, *, cwd: str = "", file: str = "", dry_run: bool = False) -> Manifest:
-        """A new job from a Tractor script. `cwd` is where its commands run, unless it says otherwise."""
-        return self._manifest("POST", "scripts", body=script, extra=SLOW_SECONDS, cwd=cwd, file=file, dryRun=dry_run)
+    def submit_script(
+        self,
+        script: bytes,
+        *,
+        cwd: str = "",
+        file: str = "",
+        name: str = "",
+        spec: dict[str, Any] | None = None,
+        dry_run: bool = False,
+    ) -> Manifest:
+        """A new job from a Tractor script. `cwd` holds where the script is silent; the fields in `spec` beat it."""
+        query = {"cwd": cwd, "file": file, "name": name, "spec": json.dumps(spec or {}), "dryRun": dry_run}
+        return self._manifest("POST", "scripts", body=script, extra=SLOW_SECONDS, **query)
 
     def apply(self, resource: Resource | Manifest) -> Manifest:
         """Create the resource of this kind and name, or give it this spec."""
@@ -135,8 +145,15 @@ class Client:
     def all(self, kind: Kind) -> Iterator[Manifest]:
         return self.pages(_plural(kind))
 
-    def blades(self, *, pool: str | None = None, page: int = 500) -> Iterator[replies.Blade]:
-        return self.pages("blades", pool=pool, limit=page)
+    def blades(
+        self,
+        *,
+        pool: str | None = None,
+        state: replies.BladeState | None = None,
+        search: str | None = None,
+        page: int = 500,
+    ) -> Iterator[replies.Blade]:
+        return self.pages("blades", pool=pool, state=state, search=search, limit=page)
 
     def blade(self, name: str) -> replies.Blade:
         blade: replies.Blade = self.call("GET", "blades", name)
@@ -220,14 +237,20 @@ class Client:
         return self.edit("job", job, {"paused": False})
 
     def act(
-        self, action: Action, job: int | str, tids: Iterable[int] | None = None, *, dependants: bool = False
+        self,
+        action: Action,
+        job: int | str,
+        tids: Iterable[int] | None = None,
+        *,
+        dependants: bool = False,
+        only_failed: bool = False,
     ) -> int:
         """Returns how many tasks it applied to.
 
         Without `tids`, retry and skip mean the failed tasks, and kill and requeue the running ones. Killing a whole job
-        also pauses it.
+        also pauses it. `only_failed` passes over the `tids` that are not in error.
         """
-        selection = {"tids": None if tids is None else list(tids), "dependants": dependants}
+        selection = {"tids": None if tids is None else list(tids), "dependants": dependants, "onlyFailed": only_failed}
         return int(self.call("POST", "jobs", job, action, body=selection)["tasks"])
 
     def approve(self, job: int | str) -> int:
@@ -236,6 +259,14 @@ class Client:
 
     def delete(self, kind: Kind, name: int | str) -> None:
         self.call("DELETE", _plural(kind), name)
+
+    def deleted_jobs(self) -> Iterator[replies.DeletedJob]:
+        """Those that can be brought back, latest first."""
+        return self.pages("deleted-jobs")
+
+    def undelete(self, jid: int) -> Manifest:
+        """Bring a deleted job back, with its tasks and its logs. What was unfinished goes on."""
+        return self._manifest("POST", "deleted-jobs", jid, "undelete")
 
     def edit_blade(self, name: str, changes: dict[str, Any]) -> replies.Blade:
         """Any of `closed`, `pools`, `excludedPools` and `resetPools`."""

@@ -76,6 +76,13 @@ class Event(TypedDict):
     detail: str
 
 
+class DeletedJob(TypedDict):
+    jid: int
+    title: str
+    owner: str
+    deleted: float
+
+
 class Acted(TypedDict):
     tasks: int  # how many the action applied to
     job: Manifest

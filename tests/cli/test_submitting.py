@@ -52,6 +52,7 @@ def test_a_failed_job_shows_its_log_and_exits_with_1(harrow):
         ("submit --set priorty=3 -- true", 1, "did you mean priority?"),
         ("submit --set retries=3 -- true", 1, "steps.NAME.retries"),
         ("why nothing", 1, "there is no job nothing; `harrow get jobs` lists them"),
+        ("undelete 999999", 1, "there is no deleted job 999999; `harrow get deleted`"),
         ("retry 1 x", 2, "cannot read 'x' as tasks"),
         ("pause", 2, "either name jobs, or select them"),
         ("delete --yes --search ''", 2, "it is empty"),
@@ -102,11 +103,22 @@ def test_jobs_submitted_again_wait_for_each_other_and_not_for_their_namesakes(ha
 
 def test_a_tractor_script_is_submitted_and_its_faults_name_the_file(harrow):
     Path("a.alf").write_text("Job -title {Two} -subtasks {Task one -cmds {RemoteCmd {touch made}}; Task two}")
-    assert "Two: 2 tasks" in harrow("submit --dry-run a.alf").stdout
+    assert harrow("submit --dry-run a.alf").stdout == "Two: 2 tasks\n1  one  touch made\n2  two\n"
     harrow("submit --wait a.alf")
     assert Path("made").exists()
     Path("b.alf").write_text("Job -title {Open")
     assert "b.alf: line 1" in harrow("submit b.alf", 1).stderr
+
+
+def test_options_beat_what_a_tractor_script_says(harrow, farm):
+    Path("a.alf").write_text("Job -title old -priority 3 -tier batch -subtasks {Task one -cmds {RemoteCmd true}}")
+    harrow("submit a.alf --name shot9 --priority 8 --tier rush --branch /alf --set paused=true --set env.A=010")
+    spec = farm.api.get("/jobs/shot9").json()["spec"]
+    wanted = {"title": "old", "priority": 8, "tier": "rush", "branch": "/alf", "paused": True, "env": {"A": "010"}}
+    assert {field: spec[field] for field in wanted} == wanted
+    assert harrow("get subtasks shot9").stdout.split()[4:6] == ["1", "one"]
+    assert "a.alf: spec.spooled: a script's tasks" in harrow("submit a.alf --set spooled.graph=other", 1).stderr
+    harrow("delete branch /alf")
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])

@@ -71,6 +71,40 @@ def test_running_tasks_are_requeued_and_killed(harrow, farm):
     wait_until(lambda: states(farm, jid) == ["error"] * 2)
 
 
+@pytest.mark.parametrize("action", ["retry", "skip"])
+def test_a_step_alone_means_its_failed_tasks_and_costs_no_render(harrow, farm, action):
+    jid = farm.submit(job("sh", "-c", "case $FRAME in 1) false;; 3) sleep 60;; esac", frames="1-3"))
+    wait_until(lambda: states(farm, jid) == ["error", "done", "active"])
+    harrow(f"pause {jid}")
+    assert ": 1 task " in harrow(f"{action} {jid} --step main").stdout
+    assert states(farm, jid) == ["ready" if action == "retry" else "skipped", "done", "active"]
+    assert "no task of step main has failed; its tids are 1-3" in harrow(f"{action} {jid} --step main").stdout
+
+
+def test_a_deleted_job_comes_back_with_its_logs_and_runs_only_what_was_left(harrow, farm):
+    script = "echo frame $FRAME; test $FRAME = 1 -o -e go || sleep 60"
+    jid = farm.submit(job("sh", "-c", script, frames="1-2", owner="bob", workingDir=str(Path.cwd())))
+    wait_until(lambda: states(farm, jid) == ["done", "active"])
+    assert [row[0] for row in rows(harrow("get blades --state busy --search BLADE"))] == ["blade1"]
+    harrow(f"delete {jid}")
+    wait_until(lambda: not rows(harrow("get blades --state busy")))
+    assert rows(harrow("get deleted"))[0][:3] == [str(jid), "job", "bob"]
+    assert "is bob's" in harrow(f"undelete {jid}", 1, env={"HARROW_TOKEN": farm.new_token("dave")}).stderr
+    Path("go").touch()
+    harrow(f"undelete {jid}")
+    harrow(f"wait {jid}")
+    assert [task["attempts"] for task in farm.tasks(jid)] == [1, 2]
+    assert "frame 1\n" in harrow(f"logs {jid} 1").stdout
+    assert str(jid) not in [row[0] for row in rows(harrow("get deleted"))]
+
+
+def test_a_job_that_stopped_itself_says_so_once(harrow, farm):
+    farm.wait(jid := farm.submit(job("false", frames="1-50", haltAfter=2)))
+    for line in f"get job {jid}", f"why {jid}":
+        assert harrow(line).stdout.count("stopped itself after 2 tasks") == 1
+    assert farm.tasks(jid)[-1]["reason"] == "the job has stopped itself"
+
+
 def test_scouts_are_approved(harrow, farm):
     jid = farm.submit(job(steps=[{"name": "a", "frames": "1-5", "scouts": "untilApproved", "command": ["true"]}]))
     wait_until(lambda: states(farm, jid).count("done") == 3)
@@ -125,7 +159,8 @@ def test_why_names_a_paused_tier_and_then_a_full_limit(harrow, farm):
     harrow("resume tier rush")
     assert "limit nuke is 1 of 1" in harrow(f"why {jid}").stdout
     harrow("edit limit nuke max=2")
-    wait_until(lambda: f"job {jid} (1)" in harrow("get limit nuke").stdout)
+    wait_until(lambda: f"job {jid} (1)" in harrow("get limits").stdout)
+    assert rows(harrow("get limit nuke"))[-1] == [str(jid), "job", "admin", "1", "blade1"]
     assert "exists" in harrow("create limit nuke", 1).stderr
 
 
@@ -153,6 +188,12 @@ def test_a_blade_is_given_pools_and_closed(harrow, farm):
     harrow("reopen host blade1")
     harrow("delete pool maya")
     assert [row[0] for row in rows(harrow("get pools"))] == ["default"]
+
+
+def test_one_pool_is_shown_size_by_size(harrow):
+    harrow("create pool sized 'blades.sizes=[{name: small}, {name: large}]'")
+    assert sorted(row[0] for row in rows(harrow("get pool sized"))[-2:]) == ["large", "small"]
+    harrow("delete pool sized")
 
 
 def test_a_forecast_names_a_missed_deadline_and_who_gains_by_a_change(harrow, farm):

@@ -134,3 +134,11 @@ def test_a_hidden_tab_stops_asking_and_catches_up_when_shown(visitor, farm):
     set_hidden(False)
     expect(visitor.get_by_role("link", name="meanwhile")).to_be_visible()
     assert asked[0].endswith("/summary")  # not the paced request of a timer
+
+
+def test_the_timeline_of_an_empty_farm_shows_its_first_job_without_waiting_for_its_turn(visitor, start_farm):
+    farm = start_farm()
+    sign_in(visitor, f"{farm.url}/#/timeline", farm.token)
+    expect(visitor.locator("main")).to_contain_text("Nothing to forecast")
+    farm.submit(job("true", name="first"))
+    expect(visitor.locator("tbody .title")).to_have_text("1 first")

@@ -1,5 +1,6 @@
 """A night shift, in Chromium, against a real server and a real blade."""
 
+import re
 import sys
 
 from playwright.sync_api import expect
@@ -33,6 +34,48 @@ def test_a_wrangler_finds_a_failed_frame_reads_its_log_and_retries_it(page, farm
     expect(page.locator(".column.mostSeconds")).to_have_count(6)
     page.get_by_role("link", name="History").click()
     expect(page.get_by_role("row").filter(has_text="retry task 3")).to_contain_text("admin")
+
+
+def test_scouts_are_approved_and_a_job_that_keeps_failing_says_so_once(page, farm):
+    command = ["sh", "-c", "case $FRAME in 1|5|9) ;; *) exit 3;; esac"]
+    steps = [{"name": "a", "frames": "1-9", "scouts": "untilApproved", "command": command}]
+    page.goto(f"/#/jobs/{farm.submit(job(steps=steps, haltAfter=2, maxActive=1))}")
+    press(page, "Approve")
+    expect(page.locator(".why h2")).to_have_text("Why it failed")
+    expect(page.locator(".why p")).to_have_text([re.compile("after 2 tasks in a row failed.*What helps: mend")])
+
+
+def test_a_failure_that_is_no_obstacle_is_shown_too(page, farm):
+    """Only a cluster can lose its store and keep its jobs, so that condition is put into a real reply."""
+    farm.wait(jid := farm.submit(job("false")))
+    overview = farm.api.get(f"/jobs/{jid}/overview?labels=true").json()
+    overview["conditions"][0] |= {"reason": "StoreLost", "message": "the store lost this job"}
+    page.route("**/overview*", lambda route: route.fulfill(json=overview))
+    page.goto(f"/#/jobs/{jid}")
+    expect(page.locator(".why")).to_have_text("Why it failedThe store lost this job")
+
+
+def test_retry_on_a_stale_page_spares_the_render_that_someone_else_restarted(page, farm, tmp_path):
+    jid = farm.submit(job("sh", "-c", f"test -e {tmp_path}/fixed && sleep 60"))
+    farm.wait(jid)
+    page.goto(f"/#/jobs/{jid}")
+    expect(page.locator(".causes")).to_be_visible()
+    page.route("**/overview*", lambda route: route.abort())
+    (tmp_path / "fixed").touch()
+    farm.api.post(f"/jobs/{jid}/retry")
+    wait_until(lambda: farm.tasks(jid)[0]["state"] == "active")
+    press(page.locator(".causes"), "Retry")
+    expect(page.get_by_role("status")).to_contain_text("Retried 0 tasks")
+    farm.api.delete(f"/jobs/{jid}")
+
+
+def test_neither_a_dropped_request_nor_a_task_that_is_not_there_hides_the_job(page, farm):
+    jid = farm.submit(job("true", frames="1-3", paused=True))
+    page.route("**/overview*", lambda route: route.abort(), times=1)
+    page.goto(f"/#/jobs/{jid}?task=500")
+    page.locator("main:not(:has(.search))").wait_for()
+    assert "has no task 500; its tasks are 1 to 3" in page.inner_text("main")
+    expect(page.get_by_label("main 2: ready")).to_be_visible()
 
 
 def test_jobs_are_reprioritised_moved_and_deleted_in_bulk(page, farm):

@@ -1,6 +1,7 @@
 """The routes behind the dashboard."""
 
 import json
+from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 
 import pytest
@@ -41,6 +42,36 @@ def test_a_bulk_action_goes_on_past_a_refusal_and_says_which(farm):
     ]
     assert (farm.wait(mine)["phase"], farm.status(theirs)["phase"]) == ("Succeeded", "Paused")
     assert "spec" in user.post("/bulk", json={"jobs": [mine], "action": "edit"}).json()["detail"]
+
+
+def test_a_bulk_action_spares_a_job_that_has_left_the_filter(farm):
+    stays, leaves = (farm.submit(job("true", owner="leaver", paused=True)) for _ in range(2))
+    farm.api.post(f"/jobs/{leaves}/resume")
+    bulk = {"jobs": [stays, leaves], "action": "delete", "matching": {"phase": ["Paused"]}}
+    assert "no longer matches" in farm.api.post("/bulk", json=bulk).json()["items"][1]["error"]
+    assert [row["jid"] for row in farm.api.get("/board?owner=leaver").json()["items"]] == [leaves]
+
+
+def test_a_job_that_several_people_bring_back_at_once_comes_back_once(farm):
+    farm.api.delete(f"/jobs/{(jid := farm.submit(job('true', owner='twice', paused=True)))}")
+    with ThreadPoolExecutor(6) as threads:
+        replies = list(threads.map(farm.api.post, [f"/deleted-jobs/{jid}/undelete"] * 6))
+    assert [row["jid"] for row in farm.api.get("/board?owner=twice").json()["items"]] == [jid]
+    assert sorted(reply.status_code for reply in replies) == [200] + [404] * 5
+
+
+def test_the_queue_leaves_out_paused_jobs(farm):
+    before = farm.api.get("/summary").json()["readyTasks"]
+    farm.submit(job("true", frames="1-5000", paused=True))
+    assert farm.api.get("/summary").json()["readyTasks"] <= before
+
+
+@pytest.mark.parametrize(
+    "spec", ["[]", "{", '{"priority": NaN}', "9" * 5000, '{"env":' * 900 + "1" + "}" * 900], ids=len
+)
+def test_unreadable_changes_to_a_script_are_refused(farm, spec):
+    reply = farm.api.post("/scripts", params={"spec": spec}, content="Job -subtasks {Task a}")
+    assert (reply.status_code, reply.json()["detail"][:4]) == (422, "spec")
 
 
 def test_saved_filters_are_private_and_checked(farm):

@@ -8,11 +8,11 @@ from fastapi import APIRouter, Query, Request
 from pydantic import Field, model_validator
 
 from harrow import replies
-from harrow.errors import HarrowError, Invalid
+from harrow.errors import Conflict, HarrowError, Invalid
 from harrow.resources.common import Model
 from harrow_api.access import USERS, User
 from harrow_api.guards import waits_on_purpose
-from harrow_api.native.listing import JobQuery, title_of
+from harrow_api.native.listing import JobFilter, JobQuery, title_of
 from harrow_api.services import services_of
 from harrow_engine import status, why
 from harrow_engine.desk import Desk
@@ -69,6 +69,7 @@ class Bulk(Model):
     jobs: list[int | str] = Field(max_length=10_000, description="Jids or names.")
     action: Action | Literal["pause", "resume", "edit", "delete"] = Field(description="What to do to each.")
     spec: dict[str, Any] | None = Field(None, description='For edit: a merge patch, such as {"priority": 5}.')
+    matching: JobFilter | None = Field(None, description="Refuse the jobs that this no longer selects.")
 
     @model_validator(mode="after")
     def _spec_goes_with_edit(self) -> Self:
@@ -76,10 +77,12 @@ class Bulk(Model):
             raise Invalid(".spec: the action edit needs it, and no other takes it")
         return self
 
-    async def carry_out(self, desk: Desk, reference: str, who: Principal) -> replies.Outcome:
+    async def carry_out(self, desk: Desk, reference: str, allowed: set[Job] | None, who: Principal) -> replies.Outcome:
         tasks = None
         try:
             job = desk.farm.job(reference)
+            if allowed is not None and job not in allowed:
+                raise Conflict(f"job {job.jid} has changed, and no longer matches the filter")
             match self.action:
                 case "pause" | "resume":
                     await desk.edit(job.resource, {"paused": self.action == "pause"}, who)
@@ -99,8 +102,9 @@ async def act_on_jobs(request: Request, bulk: Bulk, who: User) -> replies.Page[r
     """A job that is refused does not hold up the others, so read each outcome."""
     waits_on_purpose(request.scope)
     desk, references = services_of(request).desk, list(dict.fromkeys(map(str, bulk.jobs)))
+    allowed = set(query.in_phase(query.candidates(desk.farm))) if (query := bulk.matching) else None
     outcomes: list[replies.Outcome] = []
     for start in range(0, len(references), JOBS_AT_ONCE):
         group = references[start : start + JOBS_AT_ONCE]
-        outcomes += await asyncio.gather(*(bulk.carry_out(desk, reference, who) for reference in group))
+        outcomes += await asyncio.gather(*(bulk.carry_out(desk, reference, allowed, who) for reference in group))
     return {"items": outcomes, "next": None}

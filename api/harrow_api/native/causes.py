@@ -89,5 +89,6 @@ def _telling_line(path: str, failure: _Failure) -> tuple[str, str]:
         file.seek(max(0, os.path.getsize(path) - TAIL_BYTES))
         text = _HEADER.split(file.read().decode(errors="replace"))[-1]
     lines = [line for line in map(str.strip, _COLOUR.sub("", text).splitlines()) if line and not _FOOTER.match(line)]
+    lines = [line for line in lines if line != f"[harrow: {failure.reason}]"]  # it is shown already
     line = next(filter(_ALARMING.search, reversed(lines)), lines[-1] if lines else "")[:400]
     return line, _NUMBER.sub("#", line)

@@ -3,6 +3,7 @@
 from fastapi import FastAPI
 
 from harrow_api.native import (
+    archive,
     blades,
     board,
     causes,
@@ -24,6 +25,6 @@ from harrow_api.services import Services
 def mount(app: FastAPI, services: Services) -> None:
     app.state.usage, app.state.pace = Usage(services.engine), farm.Pace()
     app.state.thumbnails = thumbnails.Thumbnails()
-    of_jobs = jobs, tasks, board, overview, causes, costs, thumbnails, forecast, filters
+    of_jobs = jobs, tasks, board, archive, overview, causes, costs, thumbnails, forecast, filters
     for module in *of_jobs, farm, blades, tokens, policy:
         app.include_router(module.router, prefix="/api/v1")

@@ -16,7 +16,7 @@ from harrow_api.native.thumbnails import images_of
 from harrow_api.services import services_of
 from harrow_engine.farm import actions
 from harrow_engine.farm.actions import Action
-from harrow_engine.graph.tasks import BLOCKED, DONE, READY, STATES, State
+from harrow_engine.graph.tasks import BLOCKED, DONE, ERROR, READY, STATES, State
 from harrow_engine.state.job import Job
 from harrow_engine.store import queries
 
@@ -24,7 +24,6 @@ router = APIRouter(prefix="/jobs/{job}", tags=["tasks"])
 
 MAX_LISTED_NEEDS = 1000
 MAX_LISTED_IMAGES = 8
-_PLAIN_REASONS = {BLOCKED: "it waits for the tasks that it needs", READY: "it waits for a blade"}
 
 
 def _attempt(row: Any) -> replies.Attempt:
@@ -44,6 +43,14 @@ def _attempt(row: Any) -> replies.Attempt:
     }
 
 
+def _plain_reason(job: Job, state: State) -> str:
+    if state == READY and job.memo.halted:
+        return "the job has stopped itself"
+    if state == READY:
+        return "the job is paused" if job.spec.paused else "it waits for its turn"
+    return "it waits for the tasks that it needs" if state == BLOCKED else ""
+
+
 def _task(job: Job, tid: int, row: Any, attempts: list[Any]) -> replies.Task:
     state, step, running = STATES[job.tasks.states[tid]], job.tasks.step(tid), job.attempts.get(tid)
     reason = running.reason if running else row.reason if row and row.state == state.word else ""
@@ -52,7 +59,7 @@ def _task(job: Job, tid: int, row: Any, attempts: list[Any]) -> replies.Task:
         "title": job.tasks.title(tid),
         "state": cast(replies.TaskState, state.word),
         "attempts": job.tasks.attempts[tid],
-        "reason": reason or _PLAIN_REASONS.get(state, ""),
+        "reason": reason or _plain_reason(job, state),
         "progress": running.progress if running else 100 * (state == DONE),
         "step": step.name if step else None,
         "parent": 0 if step else job.tasks.node(tid)[1],
@@ -98,6 +105,7 @@ class Selection(Model):
         None, description="By default, retry and skip mean the failed tasks, and kill and requeue the running ones."
     )
     dependants: bool = Field(False, description="Also every task that depends on those.")
+    only_failed: bool = Field(False, description="Pass over those of `tids` that are not in error by now.")
 
 
 @router.post("/{action}")
@@ -106,6 +114,9 @@ async def act_on_tasks(
 ) -> replies.Acted:
     """`kill` leaves a task in error, and without `tids` also pauses the job. `requeue` spends no retry."""
     services, selection = services_of(request), selection or Selection()
-    found = services.farm.job(job)
-    count = await services.desk.act(found, action, who, selection.tids, selection.dependants)
+    found, tids = services.farm.job(job), selection.tids
+    if selection.only_failed:
+        failed = actions.in_state(await services.engine.open(found), ERROR)
+        tids = failed if tids is None else sorted(set(tids).intersection(failed))
+    count = await services.desk.act(found, action, who, tids, selection.dependants)
     return {"tasks": count, "job": job_manifest(services.farm, services.farm.job_with_uid(found.uid))}

@@ -25,7 +25,7 @@ def load_of(farm: Farm) -> replies.Load:
         "slots": sum(present),
         "busySlots": root.running_slots,
         "runningTasks": root.running_tasks,
-        "readyTasks": sum([job.counts[READY] for job in farm.unfinished]),
+        "readyTasks": sum([job.counts[READY] for job in farm.unfinished if not job.spec.paused]),
     }
 
 

@@ -8,7 +8,18 @@ import click
 from harrow.client import Action, Client
 from harrow.errors import Conflict
 from harrow_cli.output import counted, say
-from harrow_cli.selection import KINDS, bulk, choose, complete_jobs, for_each, key, kind_and_names, parse_tids, tids_of
+from harrow_cli.selection import (
+    KINDS,
+    bulk,
+    choose,
+    complete_jobs,
+    for_each,
+    key,
+    kind_and_names,
+    label,
+    parse_tids,
+    tids_of,
+)
 
 _targets = click.argument("words", nargs=-1, metavar="[KIND] [NAME]...", shell_complete=complete_jobs)
 
@@ -80,6 +91,19 @@ def delete(words: tuple[str, ...], yes: bool, **options: Any) -> None:
 
 
 @click.command()
+@click.argument("jids", nargs=-1, required=True, type=click.IntRange(1), metavar="JID...")
+def undelete(jids: tuple[int, ...]) -> None:
+    """Bring deleted jobs back, with their tasks and logs. What was unfinished goes on.
+
+    `harrow get deleted` lists them.
+    """
+    client = Client()
+    for jid in dict.fromkeys(jids):
+        job = client.undelete(jid)
+        say(f"{label(job)}: it is back, and {job['status']['phase']}")
+
+
+@click.command()
 @click.argument("jobs", nargs=-1, metavar="[JOB]...", shell_complete=complete_jobs)
 @bulk
 def approve(jobs: tuple[str, ...], **options: Any) -> None:
@@ -115,7 +139,7 @@ def _task_command(action: Action, past: str, summary: str) -> click.Command:
     )
     @click.argument("job", required=False, shell_complete=complete_jobs)
     @click.argument("tids", nargs=-1, metavar="[TID]...")
-    @click.option("--step", help="The tasks of this step.")
+    @click.option("--step", help="The tasks of this step." if stops_work else "Its failed tasks, or with --frames any.")
     @click.option("--frames", metavar="LIST", help="The tasks that hold these frames.")
     @click.option("--dependants", is_flag=True, help="Also every task that depends on those.")
     @bulk
@@ -137,9 +161,13 @@ def _task_command(action: Action, past: str, summary: str) -> click.Command:
         if job is None and not yes and (stops_work or by_frames):
             _confirm(f"{action} tasks of", chosen)
 
+        only_failed = step is not None and frames is None and not stops_work  # a step alone must cost no render
+
         def change(found: dict[str, Any]) -> str:
             wanted = tids_of(found, step, frames) if by_frames else listed
-            count = client.act(action, key(found), wanted, dependants=dependants)
+            count = client.act(action, key(found), wanted, dependants=dependants, only_failed=only_failed)
+            if wanted and only_failed and not count:
+                return f"no task of step {step} has failed; its tids are {wanted[0]}-{wanted[-1]}"
             if wanted and not count:
                 raise Conflict(f"none of those tasks can be {past} now; see `harrow get tasks {key(found)}`")
             if action == "kill" and wanted is None and "endTime" not in found["status"]:

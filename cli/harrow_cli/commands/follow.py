@@ -6,6 +6,7 @@ from harrow.client import Client
 from harrow_cli import progress
 from harrow_cli.output import as_data, say, write_log
 from harrow_cli.selection import complete_jobs, label
+from harrow_cli.views import trouble
 
 
 @click.command()
@@ -39,6 +40,8 @@ def why(job: str, output: str | None) -> None:
         return
     counts = ", ".join(f"{count:,} {state}" for state, count in status["tasks"].items() if count and state != "total")
     say(f"{label(found)} is {status['phase']}: {counts}")
+    if status["phase"] == "Failed" and trouble(found) not in (it["message"] for it in obstacles):
+        say(f"- {trouble(found)}")
     for obstacle in obstacles:
         say(f"- {obstacle['message']}")
         say(f"  What would help: {obstacle['remedy']}")

@@ -17,6 +17,7 @@ SHOWN = 100  # rows of a table that can be long, unless --all is given
 WATCH_SECONDS = 1
 SORTS = ("jid", "name", "title", "owner", "phase", "priority", "tier", "pool", "branch", "progress", "errors")
 TASK_STATES = ("blocked", "ready", "active", "error", "done", "skipped", "detached")
+BLADE_STATES = ("idle", "busy", "draining", "closed", "benched", "sick", "lost")
 
 
 class Shown(NamedTuple):
@@ -132,6 +133,24 @@ def _tasks(client: Client, data: bool, job: str, tid: int | None, state: Any, ev
     return _listed(views.TASKS, client.tasks(job, state=state, page=5000 if whole else SHOWN + 1), whole)
 
 
+@_subject("subtasks", _job, click.argument("tid", type=click.IntRange(0), default=0), _all)
+def _subtasks(client: Client, data: bool, job: str, tid: int, everything: bool) -> Shown:
+    """One level of a Tractor script's tree: below a task, or else the top."""
+    return _listed(views.SUBTASKS, client.pages("jobs", job, "tree", parent=tid, limit=2000), data or everything)
+
+
+@_subject("images", _job, _all)
+def _images(client: Client, data: bool, job: str, everything: bool) -> Shown:
+    """The first image that each finished task wrote, if the farm has storage.previewFolders."""
+    return _listed(views.IMAGES, client.pages("jobs", job, "images", limit=100), data or everything)
+
+
+@_subject("deleted", _all)
+def _deleted(client: Client, data: bool, everything: bool) -> Shown:
+    """The jobs that `harrow undelete` can bring back, latest first."""
+    return _listed(views.DELETED, client.deleted_jobs(), data or everything)
+
+
 @_subject("errors", _job)
 def _errors(client: Client, data: bool, job: str) -> Shown:
     """A job's failed tasks, grouped by cause."""
@@ -152,13 +171,20 @@ def _events(client: Client, data: bool, job: str | None, everything: bool) -> Sh
     return _listed(views.EVENTS, client.events(job, latest=10_000 if data or everything else SHOWN))
 
 
-@_subject("blades", _name, click.option("--pool", help="Only those assigned to this pool."), _all)
-def _blades(client: Client, data: bool, name: str | None, pool: str | None, everything: bool) -> Shown:
+@_subject(
+    "blades",
+    _name,
+    click.option("--pool", help="Only those assigned to this pool."),
+    click.option("--state", type=click.Choice(BLADE_STATES, case_sensitive=False), help="Only those in this state."),
+    click.option("--search", help="Only those with this in their name or their host's."),
+    _all,
+)
+def _blades(client: Client, data: bool, name: str | None, everything: bool, **chosen: Any) -> Shown:
     """Blades, and what they run."""
     if name is not None:
         return _one(views.BLADES, client.blade(name))
     whole = data or everything
-    return _listed(views.BLADES, client.blades(pool=pool, page=2000 if whole else SHOWN + 1), whole)
+    return _listed(views.BLADES, client.blades(**chosen, page=2000 if whole else SHOWN + 1), whole)
 
 
 @_subject("hosts")
@@ -169,8 +195,11 @@ def _hosts(client: Client, data: bool) -> Shown:
 
 @_subject("pools", _name)
 def _pools(client: Client, data: bool, name: str | None) -> Shown:
-    """Pools, with their blades and any trouble in starting more."""
-    return _listed(views.POOLS, client.all("pool")) if name is None else _one(views.POOLS, client.get("pool", name))
+    """Pools, with their blades and any trouble in starting more; or one pool, size by size."""
+    if name is None:
+        return _listed(views.POOLS, client.all("pool"))
+    pool = client.get("pool", name)
+    return Shown(pool, lambda: views.pool_details(pool))
 
 
 @_subject("tiers", _name)
@@ -199,8 +228,11 @@ def _limits(client: Client, data: bool, name: str | None) -> Shown:
         own = (it for it in holders if it["limit"] == limit["metadata"]["name"])
         return ", ".join(f"job {it['jid']} ({it['tasks']})" for it in own)
 
-    columns = views.LIMITS | {"HELD BY": held_by}
-    return _listed(columns, client.all("limit")) if name is None else _one(columns, client.get("limit", name))
+    if name is None:
+        return _listed(views.LIMITS | {"HELD BY": held_by}, client.all("limit"))
+    limit = client.get("limit", name)
+    own = [it for it in holders if it["limit"] == limit["metadata"]["name"]]
+    return Shown(limit, lambda: f"{views.render(views.LIMITS, [limit])}\n\n{views.render(views.HOLDERS, own)}")
 
 
 @_subject("usage", click.option("--hours", type=click.FloatRange(0.1), help="Show the past so many hours, too."))

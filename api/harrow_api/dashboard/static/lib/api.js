@@ -34,7 +34,9 @@ export async function request(url, { headers, ...options } = {}) {
 
 export async function get(route, parameters = {}) {
   const signal = AbortSignal.timeout(READ_SECONDS * 1000);
-  return (await request(`/api/v1${route}${queryString(parameters)}`, { signal })).json();
+  const read = () => request(`/api/v1${route}${queryString(parameters)}`, { signal });
+  // A browser drops the requests under way whenever one of the computer's networks changes.
+  return (await read().catch((error) => (error.status ? Promise.reject(error) : read()))).json();
 }
 
 export const list = async (route, parameters) => (await get(route, parameters)).items;

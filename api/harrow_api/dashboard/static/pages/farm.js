@@ -89,7 +89,7 @@ function view({ samples, tiers, events }, { params }) {
       ),
       tile("Blades", number(blades), "#/blades", "at work or waiting for it"),
       tile("Running", number(runningTasks), "#/jobs?phase=Running", "tasks"),
-      tile("Ready", number(readyTasks), "#/jobs?phase=Pending,Running,Paused", "tasks wait for a blade"),
+      tile("Ready", number(readyTasks), "#/jobs?phase=Pending,Running", "tasks wait for their turn"),
     ),
     card(
       "Use over time",

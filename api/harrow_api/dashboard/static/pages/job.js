@@ -31,6 +31,12 @@ function tabsOf({ spooled, pictured }) {
   return Object.keys(TABS).filter((name) => ({ tree: spooled, pictures: pictured })[name] ?? true);
 }
 
+/** A link to a task that is not there still shows the job. */
+function keepRefusal(error) {
+  if (error.status === 404 || error.status === 422) return { refusal: error.message };
+  throw error;
+}
+
 async function load({ id, params }, previous) {
   const base = path`/jobs/${id}`;
   const { first, last } = params;
@@ -38,7 +44,7 @@ async function load({ id, params }, previous) {
   const labelled = previous?.extent === extent(previous?.overview);
   const [overview, task] = await Promise.all([
     get(`${base}/overview`, { first, last, labels: !labelled }),
-    params.task && get(base + path`/tasks/${params.task}`),
+    params.task && get(base + path`/tasks/${params.task}`).catch(keepRefusal),
   ]);
   const labels = labelled ? previous.labels : overview.grid.map((it) => it.labels);
   const tab = tabsOf(overview).find((name) => name === params.tab) ?? tabsOf(overview)[0];
@@ -74,7 +80,8 @@ function facts(job) {
 function why({ job, obstacles, conditions }) {
   const failure = conditions.find((it) => it.type === "Failed" && it.reason !== "TasksFailed");
   const reasons = obstacles.filter((it) => it.reason !== "WaitingForTasks" && it.reason !== "TaskFailed");
-  if (!failure && !reasons.length) return null;
+  if (failure && !reasons.some((it) => it.reason === failure.reason)) reasons.unshift(failure);
+  if (!reasons.length) return null;
   const approve = () => perform(() => send("POST", `/jobs/${job.jid}/approve`), `approved job ${job.jid}`);
   const line = ({ reason, message, remedy }) =>
     h(
@@ -85,11 +92,12 @@ function why({ job, obstacles, conditions }) {
     );
   const tone = failure ? "error" : job.tasks.active ? "blocked" : "warning";
   const title = failure ? "Why it failed" : job.tasks.active ? "Why no more runs" : "Why it waits";
-  return h("section.why", { class: tone }, h("h2", title), h("div", [failure, ...reasons].filter(Boolean).map(line)));
+  return h("section.why", { class: tone }, h("h2", title), h("div", reasons.map(line)));
 }
 
 function view({ overview, labels, task, errors, tab, tabData }, { params }) {
   const { job } = overview;
+  const open = task && !task.refusal;
   const choices = tabsOf(overview).map((name) => [
     TABS[name].label,
     linkWith({ tab: name, after: null }),
@@ -109,9 +117,10 @@ function view({ overview, labels, task, errors, tab, tabData }, { params }) {
     ),
     h(
       "div.job",
-      { class: task && "split" },
+      { class: open && "split" },
       h(
         "div.stack",
+        task?.refusal && h("section.why.warning", h("h2", "No such task"), h("p", sentence(task.refusal))),
         job.lateBecause &&
           h("section.why.error", h("h2", "It will miss its deadline"), h("p", sentence(job.lateBecause))),
         why(overview),
@@ -120,7 +129,7 @@ function view({ overview, labels, task, errors, tab, tabData }, { params }) {
         overview.steps.length > 1 && stepGraph(overview),
         h("section.card", h("header", tabs(choices)), TABS[tab].view(tabData, overview, params)),
       ),
-      task && taskPanel(job, task, params),
+      open && taskPanel(job, task, params),
     ),
   ];
 }

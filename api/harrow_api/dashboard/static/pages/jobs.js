@@ -149,7 +149,7 @@ function selectionBar({ board, selection }, params) {
     h("b", `${plural(jobs.length, "job")} selected`),
     jobs.length < most && button(`Select all ${number(most)}`, selectAll, { class: "plain" }),
     button("Clear", clear, { class: "plain", "data-key": "Escape" }),
-    jobActions(jobs, clear),
+    jobActions(jobs, clear, queryOf(params)),
   );
 }
 

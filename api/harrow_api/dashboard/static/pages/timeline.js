@@ -11,13 +11,19 @@ const ASK_EVERY_SECONDS = 30; // a forecast costs the server a process and some 
 const LEAST_SPAN_SECONDS = 300;
 const TICKS = [0, 0.25, 0.5, 0.75];
 
-const latest = { asked: -Infinity, waiting: false, forecast: null, error: "" };
+const latest = { asked: -Infinity, waiting: false, hurried: false, forecast: null, error: "" };
+
+/** The first jobs of an idle farm should not take a minute to show. */
+const isOvertaken = ({ forecast, hurried }) =>
+  !hurried && forecast?.total === 0 && app.summary.runningTasks + app.summary.readyTasks > 0;
 
 /** The page does not wait for the forecast; it is drawn again when one comes. */
 async function load() {
+  const overtaken = isOvertaken(latest);
+  if (overtaken) Object.assign(latest, { asked: -Infinity, forecast: null });
   if (!latest.waiting && performance.now() - latest.asked > ASK_EVERY_SECONDS * 1000) {
-    Object.assign(latest, { asked: performance.now(), waiting: true });
-    get("/forecast", { maxAge: 60, limit: 200 })
+    Object.assign(latest, { asked: performance.now(), waiting: true, hurried: overtaken });
+    get("/forecast", { maxAge: overtaken ? 0 : 60, limit: 200 })
       .then(
         (forecast) => ({ forecast, error: "" }),
         (error) => ({ error: error.message }),
@@ -68,7 +74,7 @@ function content({ forecast, error }) {
   if (!forecast)
     return error ? empty("There is no forecast", error) : empty("Forecasting", "the scheduler is being run ahead.");
   const { jobs, total } = forecast;
-  if (!jobs.length) return empty("Nothing to forecast", "every job has ended.");
+  if (!jobs.length) return empty("Nothing to forecast", "no job is running or waiting.");
   return [
     table(columns(jobs), jobs, (job) => ({ key: job.jid })),
     total > jobs.length &&
@@ -78,7 +84,10 @@ function content({ forecast, error }) {
 }
 
 const view = (data) => [
-  toolbar("Timeline", muted("A thin line is the range of the finish, and a mark is the deadline.")),
+  toolbar(
+    "Timeline",
+    data.forecast?.total > 0 && muted("A thin line is the range of the finish, and a mark is the deadline."),
+  ),
   h("section.card", content(data)),
 ];
 

@@ -8,8 +8,8 @@ import { button } from "./parts.js";
 
 const MAX_REFUSALS_SHOWN = 3;
 
-async function bulk(jobs, action, past, spec) {
-  const { items } = await send("POST", "/bulk", { jobs: jobs.map((job) => job.jid), action, spec });
+async function actOn(jobs, matching, action, past, spec) {
+  const { items } = await send("POST", "/bulk", { jobs: jobs.map((job) => job.jid), matching, action, spec });
   const refused = items.filter((it) => it.error);
   const causes = [...new Set(refused.map((it) => it.error))].slice(0, MAX_REFUSALS_SHOWN).join(". ");
   if (refused.length === items.length) throw new Error(causes);
@@ -22,25 +22,26 @@ async function bulk(jobs, action, past, spec) {
   )} in ${count}`;
 }
 
-export function jobActions(jobs, afterDelete) {
+/** `matching` is the filter by which the jobs were chosen. One that has left it meanwhile is spared. */
+export function jobActions(jobs, afterDelete, matching) {
+  const bulk = (...what) => actOn(jobs, matching, ...what);
   const subject = jobs.length === 1 ? `job ${jobs[0].jid}` : plural(jobs.length, "job");
   const any = (state) => jobs.some((job) => job.tasks[state]);
-  const direct = (action, past) => () => perform(() => bulk(jobs, action, past));
+  const direct = (action, past) => () => perform(() => bulk(action, past));
   const confirmed = (verb, action, past, warning, after) => () =>
     ask({
       title: `${verb} ${subject}?`,
       body: h("p", warning),
       verb,
       danger: true,
-      submit: () => bulk(jobs, action, past).then((words) => (after?.(), words)),
+      submit: () => bulk(action, past).then((words) => (after?.(), words)),
     });
   const edit = (label, name, options) =>
     ask({
       title: `${label} of ${subject}`,
       body: field(label, name, jobs[0][name], { options, required: true }),
       verb: "Set",
-      submit: (form) =>
-        bulk(jobs, "edit", `set the ${name} of`, { [name]: options ? form[name].value : +form[name].value }),
+      submit: (form) => bulk("edit", `set the ${name} of`, { [name]: options ? form[name].value : +form[name].value }),
     });
   const choose = (label, name) => () =>
     namesOf(`${name}s`).then(
@@ -96,7 +97,7 @@ export function jobActions(jobs, afterDelete) {
         "Delete",
         "delete",
         "deleted",
-        "Running tasks are stopped. The record and the logs are archived.",
+        "Running tasks are stopped. Until it is purged, “harrow undelete” brings a job back with its logs.",
         afterDelete,
       ),
       {

@@ -35,18 +35,21 @@ const ACTIONS = {
   kill: { past: "killed", states: ["active", "ready", "blocked"], warning: "It is stopped, and left in error." },
 };
 
-/** Only the retry of failed tasks can cost no work, so only that goes without a question. */
-export function taskAction(job, tids, action, { allFailed = true, ...props } = {}) {
+/**
+ * Only the retry of failed tasks can cost no work, so only that goes without a question. What the page shows as failed
+ * may be running again by now, so with `onlyFailed` the server checks.
+ */
+export function taskAction(job, tids, action, { onlyFailed = true, ...props } = {}) {
   const { past, warning } = ACTIONS[action];
   async function act(dependants = false) {
-    const { tasks } = await send("POST", `/jobs/${job.jid}/${action}`, { tids, dependants });
+    const { tasks } = await send("POST", `/jobs/${job.jid}/${action}`, { tids, dependants, onlyFailed });
     return `${past} ${plural(tasks, "task")}`;
   }
   const verb = sentence(action);
   const body = [h("p", warning), field("Also the tasks that depend on it", "dependants", false)];
   const title = `${verb} ${tids.length === 1 ? `task ${tids[0]}` : plural(tids.length, "task")}?`;
   const confirm = () => ask({ title, body, verb, danger: true, submit: (form) => act(form.dependants.checked) });
-  return button(verb, action === "retry" && allFailed ? () => perform(act) : confirm, props);
+  return button(verb, action === "retry" && onlyFailed ? () => perform(act) : confirm, props);
 }
 
 const ATTEMPT_COLUMNS = [
@@ -78,7 +81,7 @@ function actions(job, task, params) {
     "div.actions",
     many && h("b", `${plural(tids.length, "task")} chosen`),
     offered.map(([action, { key }]) =>
-      taskAction(job, tids, action, { allFailed: !many && task.state === "error", "data-key": key }),
+      taskAction(job, tids, action, { onlyFailed: !many && task.state === "error", "data-key": key }),
     ),
   );
 }
