@@ -1,6 +1,7 @@
 """Ways in which other farms have lost or doubled work, on a real server. tests/blade has the blade's own."""
 
 import signal
+import socket
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
@@ -65,6 +66,18 @@ def test_twenty_renders_outlast_an_outage_longer_than_a_blade_may_be_silent(star
     wait_until(lambda: (tmp_path / "ended").stat().st_size == 20)
     assert farm.start().wait(jid)["phase"] == "Succeeded"
     assert [task["attempts"] for task in farm.tasks(jid)] == [1] * 20
+
+
+def test_a_stopping_server_drops_an_open_request_without_a_false_answer_or_a_traceback(farm):
+    jid = farm.submit(job("render"))
+    with socket.create_connection(("127.0.0.1", farm.port), timeout=60) as waiting:
+        head = f"GET /api/v1/jobs/{jid}?wait=600 HTTP/1.1\r\nHost: farm\r\nAuthorization: Bearer {farm.token}\r\n\r\n"
+        waiting.sendall(head.encode())
+        farm.status(jid)  # by its answer, the earlier request has been read
+        farm.server.terminate()
+        assert waiting.recv(100) == b""
+    assert farm.server.wait() == 0
+    assert "Traceback" not in farm.output("server")
 
 
 def test_a_job_that_is_deleted_and_made_again_runs_in_full_while_the_old_tasks_die(farm, tmp_path):

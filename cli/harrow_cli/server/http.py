@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
 
 import uvicorn
-from starlette.types import ASGIApp
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from harrow.errors import Invalid
 from harrow_api.tractor import wire
@@ -34,8 +34,21 @@ def url_of(listener: socket.socket, settings: ServerSettings) -> str:
 @asynccontextmanager
 async def answering(app: ASGIApp, listener: socket.socket, settings: ServerSettings) -> AsyncIterator[None]:
     """The listener stays open afterwards, so that connections wait for the next app instead of being refused."""
+    wired = wire.Wire(app)
+
+    async def hang_up_if_cancelled(scope: Scope, receive: Receive, send: Send) -> None:
+        """uvicorn would answer 500 as it stops, although the request may have taken effect."""
+        try:
+            await wired(scope, receive, send)
+        except asyncio.CancelledError:
+            if not server.should_exit:
+                raise
+            for connection in list(server.server_state.connections):
+                connection.transport.abort()
+            await asyncio.sleep(0)  # for uvicorn to learn of it
+
     config = uvicorn.Config(
-        wire.Wire(app),
+        hang_up_if_cancelled,
         http=wire.Protocol,
         h11_max_incomplete_event_size=MAX_HEAD_BYTES,
         ws="websockets-sansio",
@@ -63,3 +76,4 @@ async def answering(app: ASGIApp, listener: socket.socket, settings: ServerSetti
     finally:
         server.should_exit = True
         await serving
+        await asyncio.gather(*server.server_state.tasks, return_exceptions=True)
