@@ -125,7 +125,7 @@ def test_dispatch_follows_a_tier_a_branch_and_a_pool_that_kubectl_changes(cluste
 
 
 def test_waiting_jobs_cause_no_writes_when_a_blade_joins_and_a_busy_one_few(cluster):
-    waiting = [job(f"quiet-{number}", "true", pool="quiet", service="maya") for number in range(100)]
+    waiting = [job(f"quiet-{number}", "true", pool="quiet", service="unprovided") for number in range(100)]
     for it in waiting:
         it["metadata"]["labels"] = {"set": "quiet"}
     cluster.apply(pool("quiet", max=1, maxIdleSeconds=60), *waiting)
