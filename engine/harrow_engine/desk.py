@@ -73,7 +73,7 @@ class Desk:
             archived = loading.job_from(row)
             self.check_may_change(archived, who)
             job = kinds.Job.parse(_as_new(archived.resource))
-            job.metadata.annotations = job.metadata.annotations | {RESTORES_ANNOTATION: str(jid)}
+            job.metadata.annotations = archived.resource.metadata.annotations | {RESTORES_ANNOTATION: str(jid)}
             return await self._create_job(job, who, "restore")
 
     async def _create_job(self, job: kinds.Job, who: Principal, action: str) -> Job:

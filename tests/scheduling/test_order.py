@@ -127,6 +127,15 @@ def test_a_pod_borrows_only_work_that_its_image_can_run(farm, borrow, served):
     assert names(farm.run()) == served
 
 
+@pytest.mark.parametrize(("ours", "theirs"), [(False, True), (True, False)])
+def test_pools_that_differ_in_running_as_the_owner_do_not_borrow_from_each_other(farm, ours, theirs):
+    farm.apply("Pool", "ours", blades={"runAsOwner": ours})
+    farm.apply("Pool", "theirs", blades={"runAsOwner": theirs})
+    farm.submit(1, pool="theirs")
+    farm.blade(pool="ours")
+    assert not farm.run()
+
+
 def test_a_wrangler_can_change_and_clear_a_blades_pools(farm):
     farm.apply("Pool", "maya")
     blade = farm.blade(excluded_pools=["default"])

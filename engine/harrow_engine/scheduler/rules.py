@@ -123,11 +123,13 @@ def lane_obstacle(lane: Lane, host: str | None) -> Obstacle | None:
 def _software(blades: Blades) -> tuple[Any, ...]:
     pod = blades.template.get("spec") or {}
     container = (pod.get("containers") or [{}])[0]
-    return container.get("image"), container.get("volumeMounts"), pod.get("volumes")
+    return container.get("image"), container.get("volumeMounts"), pod.get("volumes"), blades.run_as_owner
 
 
 def _may_borrow(policy: Policy, home: str, pool: str) -> bool:
     ours, theirs = (spec.blades if (spec := policy.pools.get(name)) else None for name in (home, pool))
+    if theirs and theirs.run_as_owner and not (ours and ours.run_as_owner):
+        return False  # its frames would not be the artist's
     if ours is None or ours.borrow == "any":
         return True
     return ours.borrow == "sameImage" and (theirs is None or _software(ours) == _software(theirs))
