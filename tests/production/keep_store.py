@@ -22,8 +22,8 @@ SCRIPT = """Job -title {Zoë's shot} -subtasks {
 }"""
 
 
-def farm_in(folder):
-    farm = Farm(folder)
+def farm_in(folder, *arguments):
+    farm = Farm(folder, *arguments)
     farm.data.mkdir()
     for name, token in TOKENS.items():
         (farm.data / name).write_text(token)

@@ -1,11 +1,16 @@
 """Every release must open what each earlier one wrote, and go on from there."""
 
+import io
 import sqlite3
 from contextlib import closing
 from importlib.metadata import version
 
 import pytest
 
+from harrow_engine.logs import Logs
+from harrow_engine.store.backup import restore_backup, write_backup
+from harrow_engine.store.database import connect
+from harrow_engine.store.loading import RESTORED
 from tests.production.keep_store import POLICY, STORES, farm_in
 from tests.production.scripted_blade import ScriptedBlade, result
 from tests.support.processes import job
@@ -16,11 +21,25 @@ def test_this_release_has_kept_a_store():
 
 
 @pytest.fixture(params=sorted(STORES.glob("*.sql")), ids=lambda path: path.stem)
-def farm(request, tmp_path):
-    with closing(farm_in(tmp_path)) as farm:
+def farm(request, tmp_path, database_url):
+    with closing(farm_in(tmp_path, "--database", database_url)) as farm:
         with closing(sqlite3.connect(farm.data / "harrow.db")) as store:
             store.executescript(request.param.read_text())
+        if database_url:
+            copy_to_postgres(farm.data, database_url)
         yield farm.start()
+
+
+def copy_to_postgres(data, url):
+    """Through a backup, less the mark that would halt its unfinished jobs."""
+    source, target, backup = connect(data, ""), connect(data, url), io.BytesIO()
+    write_backup(source, None, backup)
+    backup.seek(0)
+    restore_backup(target, Logs(data, "J%j/T%t"), backup)
+    with target.begin() as connection:
+        connection.exec_driver_sql("DELETE FROM document WHERE kind = %s AND name = %s", RESTORED)
+    source.dispose()
+    target.dispose()
 
 
 def test_a_kept_store_opens_whole_and_its_unfinished_jobs_finish(farm):

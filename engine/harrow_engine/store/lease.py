@@ -14,6 +14,13 @@ from harrow.errors import Unavailable
 LEASE_SECONDS = 10  # PostgreSQL ends the session of a leader that is frozen or cut off for this long
 RENEW_SECONDS = 1
 _LOCK_KEY = int.from_bytes(b"harrow")
+# No timeout covers a leader that falls silent halfway through sending a statement, so a standby ends its session.
+_END_STALLED_LEADER = f"""
+    SELECT pg_terminate_backend(pid) FROM pg_locks JOIN pg_stat_activity USING (pid)
+    WHERE locktype = 'advisory' AND granted AND (classid::bigint << 32 | objid::bigint) = {_LOCK_KEY}
+    AND datname = current_database() AND state = 'active' AND wait_event = 'ClientRead'
+    AND state_change < now() - make_interval(secs => %s)
+"""
 
 
 class Lease:
@@ -29,6 +36,7 @@ class Lease:
             return True
         with self._connection.begin():
             if not self._connection.exec_driver_sql(f"SELECT pg_try_advisory_lock({_LOCK_KEY})").scalar():
+                self._connection.exec_driver_sql(_END_STALLED_LEADER, (LEASE_SECONDS,))
                 return False
             for timeout in "idle_session_timeout", "idle_in_transaction_session_timeout":
                 self._connection.exec_driver_sql(f"SET {timeout} = '{LEASE_SECONDS}s'")
