@@ -1,14 +1,14 @@
 """What Harrow is timed against. Each runs `count` copies of a command on `SLOTS` slots, side by side or as a chain."""
 
 import logging
-import multiprocessing
 import os
-import signal
 import subprocess
 import tempfile
 import time
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager, suppress
 from functools import cache
+from multiprocessing import get_context
 from pathlib import Path
 
 SLOTS = 8
@@ -37,7 +37,7 @@ def _run(argv, *_):
 
 @contextmanager
 def dask():
-    """One worker with a thread for each slot, which was faster here than a worker for each core. State is in memory."""
+    """One worker with a thread for each slot. State is in memory."""
     from distributed import Client, LocalCluster, wait
 
     options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": logging.CRITICAL}
@@ -97,11 +97,9 @@ def hyperqueue():
 
     It forks for each task, so it gets a small process of its own.
     """
-    with tempfile.TemporaryDirectory(dir="/var/tmp") as folder, multiprocessing.get_context("spawn").Pool(1) as pool:
+    with tempfile.TemporaryDirectory(dir="/var/tmp") as folder, ProcessPoolExecutor(1, get_context("spawn")) as pool:
         os.mkfifo(f"{folder}/last")
-        pid = pool.apply(os.getpid)
         try:
-            yield lambda *arguments: pool.apply_async(_run_on_hyperqueue, (folder, *arguments)).get(600)
+            yield lambda *arguments: pool.submit(_run_on_hyperqueue, folder, *arguments).result(600)
         finally:
-            pool.close()
-            os.kill(pid, signal.SIGKILL)  # it ignores the pool's SIGTERM
+            pool.submit(os._exit, 0)  # it ignores SIGTERM, and its threads would keep the process alive

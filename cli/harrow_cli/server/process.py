@@ -81,6 +81,9 @@ def claim_folder(data: Path, database: str) -> IO[bytes]:
         if not database or os.pread(lock.fileno(), 4096, 0) != farm:
             lock.close()
             raise Conflict(f"another server is using {data}") from None
+    except OSError as error:
+        lock.close()
+        raise Invalid(f"cannot use {data} as the data folder: {error.strerror}") from None
     if database:
         fcntl.flock(lock, fcntl.LOCK_SH)
     return lock
