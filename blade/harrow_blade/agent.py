@@ -72,23 +72,25 @@ class Agent:
         return code
 
     def _exit_code(self, now: float) -> int | None:
+        """None while the agent must go on."""
         link = self._link
-        if self._leave_at and (
-            now > self._leave_at or (not link.welcomed and all(each.result for each in self._attempts.values()))
-        ):
+        if self._leave_at and (now > self._leave_at or (not link.welcomed and self._all_ended())):
             return 0
         if not self._attempts:
             if self._dismissed or (self._draining and not link.connection):
                 return 0
             if link.refusal:
                 return 1
-        elif not (self._draining and all(each.result for each in self._attempts.values())):
+        elif not (self._draining and self._all_ended()):
             return None
         patience = self._settings.give_up_seconds
         if patience and not link.welcomed and now - link.lost_at > patience:
             say(f"giving up after {patience:g} s without an engine")
             return 1
         return None
+
+    def _all_ended(self) -> bool:
+        return all(attempt.result for attempt in self._attempts.values())
 
     def _handle(self, message: Any) -> None:
         kind = message["type"]

@@ -216,13 +216,8 @@ class Execution:
         if cause:
             return int(code), cause, ""
         # A script whose child was killed may exit with any code, but in a pod that it has to itself the kill is its.
-        if (
-            code
-            and (
-                code in (-signal.SIGKILL, 128 + signal.SIGKILL)
-                or (self._settings.in_pod and run["slots"] >= self._settings.slots)
-            )
-            and self._oom.claim(kills_before)
-        ):
+        killed = code in (-signal.SIGKILL, 128 + signal.SIGKILL)
+        alone_in_pod = self._settings.in_pod and run["slots"] >= self._settings.slots
+        if code and (killed or alone_in_pod) and self._oom.claim(kills_before):
             return int(code), "memory", "The kernel killed it for lack of memory"
         return self._command.conclude(int(code))

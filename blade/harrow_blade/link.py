@@ -49,7 +49,7 @@ class Link:
         if self._dialled is not None:
             outcome, self._dialled = self._dialled, None
             if isinstance(outcome, Exception):
-                self.drop(outcome)
+                self._drop(outcome)
             else:
                 self.connection, self.due = outcome, now + 3 * OPEN_SECONDS
                 self._poller.register(outcome.fd, select.POLLIN)
@@ -61,7 +61,7 @@ class Link:
             self.due = float("inf")
             threading.Thread(target=self._dial, daemon=True).start()
         elif not self.welcomed or now - self._heard_at > max(3 * self._heartbeat_seconds, 2):
-            self.drop(TimeoutError("it stopped answering"))
+            self._drop(TimeoutError("it stopped answering"))
         else:
             self.due = now + self._heartbeat_seconds
             self.connection.ping()
@@ -87,7 +87,7 @@ class Link:
                 self._handle(message)
             self.connection.check_open()
         except (OSError, Refused, ValueError, KeyError, TypeError) as error:  # a garbled frame ends no render
-            self.drop(error)
+            self._drop(error)
         else:
             self._flush(self.connection)
 
@@ -106,13 +106,13 @@ class Link:
         try:
             connection.flush()
         except OSError as error:
-            self.drop(error)
+            self._drop(error)
             return
         if self._awaits_room != bool(connection.unsent):
             self._awaits_room = not self._awaits_room
             self._poller.modify(connection.fd, select.POLLIN | (select.POLLOUT if self._awaits_room else 0))
 
-    def drop(self, error: Exception) -> None:
+    def _drop(self, error: Exception) -> None:
         now = time.monotonic()
         if self.welcomed:
             self.lost_at = now

@@ -72,6 +72,7 @@ def _counter_paths() -> list[str]:
     groups = os.fsdecode(machine.read("/proc/self/cgroup"))
     first = [*re.findall(r"(?m)^\d+:memory:(.*)", groups), ""]
     second = [*re.findall(r"(?m)^0::(.*)", groups), ""]
-    return [f"/sys/fs/cgroup/memory{group}/memory.oom_control" for group in first] + [
-        f"/sys/fs/cgroup{group}/memory.events" for group in second
+    return [
+        *(f"/sys/fs/cgroup/memory{group}/memory.oom_control" for group in first),
+        *(f"/sys/fs/cgroup{group}/memory.events" for group in second),
     ]

@@ -136,7 +136,8 @@ class Desk:
             return resource
         self.farm.index.refresh()
         paths = self.farm.index.tree.branches if kind == "Branch" else {}
-        if path := key if key in paths else next((path for path in paths if name == branch_name(path)), None):
+        path = key if key in paths else next((path for path in paths if name == branch_name(path)), None)
+        if path:
             return parse_resource({"kind": kind, "metadata": {"name": branch_name(path)}, "spec": {"path": path}})
         if name in policy.specs[kind]:
             return parse_resource({"kind": kind, "metadata": {"name": name}})
@@ -185,12 +186,7 @@ class Desk:
         changes["spec"] = _difference(current.spec.as_written(), wanted.spec.as_written())
         if wanted.manifest() != current.manifest():
             self.engine.check_store()
-            await self._take(
-                await self.specs.patch(current, changes),
-                who,
-                "edit",
-                _brief(changes["spec"]),
-            )
+            await self._take(await self.specs.patch(current, changes), who, "edit", _brief(changes["spec"]))
 
     def _check_policy(self, resource: Resource) -> None:
         self.farm.policy.check(resource)

@@ -61,8 +61,8 @@ class Intake:
         if uid not in farm.jobs_by_uid:
             script = await self._script(resource, store_lost)
             archived = await self._archived(resource)
-            if namesake := farm.jobs_by_name.get(resource.name):
-                await self.remove("Job", resource.name, namesake.uid if namesake.uid != uid else "")
+            if (namesake := farm.jobs_by_name.get(resource.name)) and namesake.uid != uid:
+                await self.remove("Job", resource.name, namesake.uid)
         if job := farm.jobs_by_uid.get(uid):
             if (
                 job.deleted is None

@@ -1,13 +1,12 @@
 """The status of each kind of resource, as the API shows it and the operator writes it."""
 
 import math
-from collections import Counter
 from datetime import UTC, datetime
-from typing import Any, get_args
+from typing import Any
 
 from harrow.resources import Resource
 from harrow_engine import why
-from harrow_engine.elastic.planner import Plan, TaskerState
+from harrow_engine.elastic.planner import Plan
 from harrow_engine.elastic.sizes import Bucket
 from harrow_engine.farm.farm import Farm
 from harrow_engine.graph.tasks import ACTIVE, BLOCKED, DETACHED, DONE, ERROR, READY, SKIPPED
@@ -106,9 +105,8 @@ def _pool_statuses(farm: Farm, plans: dict[Bucket, Plan]) -> dict[str, Status]:
     }
     for bucket, plan in plans.items():
         if status := statuses.get(bucket.pool):
-            states = Counter(plan.states.values())
             demand = {"size": bucket.size, "readyTasks": plan.ready_tasks, "owners": plan.owners, "reason": plan.reason}
-            status["buckets"].append(demand | {state: states[state] for state in get_args(TaskerState)})
+            status["buckets"].append(demand | plan.counts())
             status["blades"] += len(plan.states)
             if trouble := plan.trouble:
                 resource = farm.policy.resource("Pool", bucket.pool)
@@ -140,7 +138,8 @@ def _branch_statuses(farm: Farm) -> dict[str, Status]:
         status["jobsTotal"] = branch.jobs + sum(child["jobsTotal"] for child in below)
         return status
 
-    visit(root := farm.index.tree.root, 1, float(bool(root.running_tasks)))
+    root = farm.index.tree.root
+    visit(root, 1, float(bool(root.running_tasks)))
     return statuses
 
 

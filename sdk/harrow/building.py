@@ -12,7 +12,8 @@ if TYPE_CHECKING:
 
 def new_job(name: str, spec: JobSpec | dict[str, Any]) -> Manifest:
     """`name` may be any text, such as a scene's. If it is no valid name, it becomes the title and a name is derived."""
-    valid = ".".join(re.findall(r"[a-z0-9]+(?:-+[a-z0-9]+)*", re.sub(r"[^a-z0-9.-]+", "-", name.lower()[:60]))) or "job"
+    dashed = re.sub(r"[^a-z0-9.-]+", "-", name.lower()[:60])
+    valid = ".".join(re.findall(r"[a-z0-9]+(?:-+[a-z0-9]+)*", dashed)) or "job"
     title = {} if valid == name else {"title": name}
     fields = spec if isinstance(spec, dict) else spec.as_written()
     return {"apiVersion": "harrow.farm/v1alpha1", "kind": "Job", "metadata": {"name": valid}, "spec": title | fields}

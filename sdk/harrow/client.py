@@ -178,7 +178,8 @@ class Client:
         while not has_ended(seen):
             if (left := deadline - time.monotonic()) <= 0:
                 raise TimeoutError(f"job {jid} is still {seen['status']['phase']} after {timeout:g} s")
-            if seen != (seen := self.patiently(lambda: self.job(jid, wait=min(every, left)), deadline)):
+            before, seen = seen, self.patiently(lambda: self.job(jid, wait=min(every, left)), deadline)
+            if seen != before:
                 yield seen
 
     def log(self, job: int | str, tid: int, *, follow: bool = False, last_bytes: int = 0) -> Iterator[bytes]:

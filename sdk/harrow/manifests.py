@@ -125,8 +125,9 @@ class _Reader:
                 raise self.fail(event, "a key must be text; put text that starts with { or [ in quotes")
             if key in own:
                 raise self.fail(event, f"{key} is given twice; documents are split by a line of ---")
-            if key == "<<" and all(isinstance(it, dict) for it in (value if isinstance(value, list) else [value])):
-                for defaults in value if isinstance(value, list) else [value]:
+            sources = value if isinstance(value, list) else [value]
+            if key == "<<" and all(isinstance(source, dict) for source in sources):
+                for defaults in sources:
                     merged = defaults | merged
             else:
                 own[str(key)] = value
@@ -137,12 +138,11 @@ def _finished(value: Any, field: str = "", typed: bool = False) -> Any:
     """Plain data. Only where `typed`, in Kubernetes' own fields, do bare words become numbers and booleans."""
     if isinstance(value, dict):
         textual = field in _TEXT_FIELDS and not (typed and field == "env")
-        return {
-            key: None
-            if isinstance(item, _Bare) and item == "null" and field != "env"
-            else _finished(item, key, not textual and (typed or key in _FREE_FORM))
-            for key, item in value.items()
-        }
+        fields = {}
+        for key, item in value.items():
+            is_null = isinstance(item, _Bare) and item == "null" and field != "env"
+            fields[key] = None if is_null else _finished(item, key, not textual and (typed or key in _FREE_FORM))
+        return fields
     if isinstance(value, list):
         return [_finished(item, field, typed) for item in value]
     if typed and isinstance(value, _Bare) and field not in _TEXT_FIELDS:

@@ -29,7 +29,8 @@ class TractorCommand(Command):
     def __init__(self, attempt: Attempt, settings: Settings, devices: str | None) -> None:
         super().__init__(attempt, settings, devices)
         self._launch = launch = attempt.run["tractor"]
-        substitutions = Substitutions(attempt.run, settings.name, add_variables(self.variables, attempt.run, settings))
+        visible = add_variables(self.variables, attempt.run, settings)
+        substitutions = Substitutions(attempt.run, settings.name, visible)
         if devices is not None:
             self.variables["CUDA_VISIBLE_DEVICES"] = devices  # an environment key cannot take another task's
         self.argv = _resolve(substitutions.in_argv(attempt.run["argv"]), settings.wrapper)
@@ -66,7 +67,9 @@ class TractorCommand(Command):
                 self._add_tasks(bytes(self._script), "the command's output", siblings=False)
             elif self._expand:
                 self._expand_file(self._expand, siblings=False)
-        return code or (EXPANSION_FAILED if self._failure else 0), cause, message or self._failure
+        if code == 0 and self._failure:
+            code = EXPANSION_FAILED
+        return code, cause, message or self._failure
 
     def _expand_file(self, name: str, siblings: bool) -> None:
         try:

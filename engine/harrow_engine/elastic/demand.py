@@ -30,7 +30,9 @@ class _Offers:
         home = cohort.key.pool
         growing = [name for name, spec in self.pools.items() if name == home or home in spec.assigned_pools]
         for name in sorted(growing, key=lambda name: name != home):
-            sizes = self._sizes.get(name) or self._sizes.setdefault(name, sizes_of(self.pools[name]))
+            if name not in self._sizes:
+                self._sizes[name] = sizes_of(self.pools[name])
+            sizes = self._sizes[name]
             size = smallest_fit(sizes, cohort.need)
             size = list(sizes)[-1] if size is None else size
             traits = Traits.in_pool(name, self.pools[name], sizes[size])
@@ -74,7 +76,8 @@ class Demand:
         left: list[_Work] = []
         for _, tier in groupby(works, key=lambda work: work.priority):
             # Blades that were asked for come before new ones, or buckets that share a limit would keep trading it.
-            left += filter(self._add_blades, list(filter(self._use_room, tier)))
+            unplaced = [work for work in tier if self._use_room(work)]
+            left += [work for work in unplaced if self._add_blades(work)]
         # Tasks that get no blade are counted last, or they would use up limits that others could run under.
         for work in left:
             first, need = work.stocks[0], work.cohort.need
@@ -111,17 +114,19 @@ class Demand:
         for stock in work.stocks:
             for spare in work.spares(stock):
                 if most := spare.room_for(need):
-                    spare.fill(count := self._startable(work, stock, most), need, stock.needed)
+                    count = self._startable(work, stock, most)
+                    spare.fill(count, need, stock.needed)
                     if count < most:
                         return False
         return True
 
     def _add_blades(self, work: _Work) -> bool:
-        """Returns the same."""
+        """Returns whether more of its tasks may be able to start."""
         need = work.cohort.need
         for stock in work.stocks:
             each, room = stock.capacity.how_many(need), stock.new_room.room_for(need)
-            count = self._startable(work, stock, most := room + self.caps.left(stock) * each)
+            most = room + self.caps.left(stock) * each
+            count = self._startable(work, stock, most)
             left = stock.new_room.fill(count, need, set())
             self.caps.add(stock, -(-left // each))
             if left % each:

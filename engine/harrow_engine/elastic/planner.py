@@ -7,7 +7,7 @@ from collections import Counter, defaultdict, deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from math import inf
-from typing import Literal
+from typing import Literal, get_args
 
 from harrow.resources.pool import Blades
 from harrow_engine.elastic.demand import Demand
@@ -61,6 +61,11 @@ class Plan:
     owners: int = 0
     reason: str = ""  # why no more are launched, although tasks are ready
     trouble: Trouble | None = None
+
+    def counts(self) -> dict[str, int]:
+        """How many taskers are in each state."""
+        found = Counter(self.states.values())
+        return {state: found[state] for state in get_args(TaskerState)}
 
 
 class Planner:
@@ -163,6 +168,7 @@ class Planner:
         return list(self._hosts[pool])
 
     def _passed(self, time: float) -> bool:
+        """If it has not, the plan goes stale then."""
         if self.farm.now() >= time:
             return True
         self.next_change = min(self.next_change, time)

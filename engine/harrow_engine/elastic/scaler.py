@@ -3,13 +3,12 @@
 import asyncio
 import logging
 import time
-from collections import Counter
 from collections.abc import Iterable
 from contextlib import suppress
-from typing import Any, Protocol, get_args
+from typing import Any, Protocol
 
 from harrow_engine.elastic.hooks.site import Hooks
-from harrow_engine.elastic.planner import Plan, Planner, Tasker, TaskerState
+from harrow_engine.elastic.planner import Plan, Planner, Tasker
 from harrow_engine.elastic.sizes import Bucket, elastic_buckets, stated
 from harrow_engine.engine import Engine
 from harrow_engine.farm.farm import HARROW
@@ -47,7 +46,7 @@ class Scaler:
         self._awake.set()
 
     async def run(self, driver: Driver) -> None:
-        self.engine.observers.append(lambda changes: self.wake())
+        self.engine.observers.append(lambda _: self.wake())
         await self.hooks.reload()
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self.hooks.follow())
@@ -105,11 +104,10 @@ class Scaler:
 
     def _describe(self, bucket: Bucket, plan: Plan) -> dict[str, Any]:
         """A bucket as hooks see it."""
-        states = Counter(plan.states.values())
         return {
             **bucket._asdict(),
             **stated(self._buckets.get(bucket, Capacity(0)))._asdict(),
-            **{state: states[state] for state in get_args(TaskerState)},
+            **plan.counts(),
             "ready_tasks": plan.ready_tasks,
             "owners": plan.owners,
         }

@@ -29,8 +29,9 @@ class Spare:
         for free, names in list(self._names.items()):
             each = free.how_many(need)
             while count and each and names:
-                used.add(name := names.popleft())
-                self.add(name, free.less(need, placed := min(count, each)))
+                name, placed = names.popleft(), min(count, each)
+                used.add(name)
+                self.add(name, free.less(need, placed))
                 count -= placed
         self._names = defaultdict(deque, {free: names for free, names in self._names.items() if names})
         return count

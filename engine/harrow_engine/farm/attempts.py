@@ -73,7 +73,7 @@ def finish(farm: Farm, attempt: Attempt, result: Result) -> None:
         put(farm, job, tid, attempt.stopping, verdict.reason)
     elif verdict.again:
         if verdict.outcome != "deferred":
-            _detach(farm, job, [added for added in job.expansions if added[:2] == (tid, attempt.number)])
+            _detach(farm, job, [it for it in job.expansions if it.tid == tid and it.attempt == attempt.number])
         _try_again(farm, job, tid, verdict.reason)
     else:
         transitions.move(farm, job, tid, ERROR, verdict.reason)
@@ -83,9 +83,10 @@ def finish(farm: Farm, attempt: Attempt, result: Result) -> None:
 
 def _halt_if_hopeless(farm: Farm, attempt: Attempt, result: Result) -> None:
     job, way = attempt.job, (result.code, result.cause)
-    job.streak = way, job.streak[1] + 1 if job.streak[0] == way else 1
+    in_a_row = job.streak[1] + 1 if job.streak[0] == way else 1
+    job.streak = way, in_a_row
     most = farm.settings.failures.halt_after if job.spec.halt_after is None else job.spec.halt_after
-    if 0 < most <= job.streak[1] and job.counts[READY] and not job.stopped:
+    if 0 < most <= in_a_row and job.counts[READY] and not job.stopped:
         reason = f"it stopped itself after {most} tasks in a row failed the same way: {attempt.reason}"
         transitions.set_halted(farm, job, reason)
         farm.record(job, HARROW, "halt", reason)
@@ -167,7 +168,7 @@ def _cleanup_to_come(job: Job, tid: int) -> int | None:
 
 def has_added(attempt: Attempt, part: int) -> bool:
     """A blade sends its expansions again after a reconnect."""
-    return any(added[:3] == (attempt.tid, attempt.number, part) for added in attempt.job.expansions)
+    return any((it.tid, it.attempt, it.part) == (attempt.tid, attempt.number, part) for it in attempt.job.expansions)
 
 
 def expand(farm: Farm, attempt: Attempt, part: int, parent: int, fragment: Fragment) -> None:

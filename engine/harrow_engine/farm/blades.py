@@ -57,8 +57,9 @@ def _check_name_is_free(farm: Farm, holder: Blade, instance: str) -> None:
             holder.rival = instance, now
         refusal = Invalid if holder.heard > holder.rival[1] else Conflict
         raise refusal(f"another blade named {holder.name} is connected; give this one its own --name")
-    # Since the engine started it has not been heard at all.
-    if holder.attempts and not holder.facts.pool and holder.heard < farm.listening_since > now - RECONNECT_SECONDS:
+    just_started = farm.listening_since > now - RECONNECT_SECONDS
+    not_heard_since = holder.heard < farm.listening_since
+    if holder.attempts and not holder.facts.pool and just_started and not_heard_since:
         raise Conflict(f"another blade named {holder.name} has tasks, and may be about to reconnect")
 
 

@@ -98,14 +98,19 @@ def _apart_from_histories(job: Job, stretch: range) -> list[range]:
     return [piece for piece in (*pieces, range(start, stretch.stop)) if piece]
 
 
+def _ready_pieces(job: Job, stretch: range) -> Iterator[range]:
+    return (piece for run in job.tasks.runs(READY, stretch) for piece in alike(job, run))
+
+
 def _block_dependants(farm: Farm, job: Job, tid: int) -> None:
     """A task is to run again, so whatever needs it and has not started must wait again."""
     undone = [tid]
     while undone:
-        step = job.tasks.step(undone[-1])
-        for tids in _scouted(job, undone[-1]) + job.tasks.dependants(undone.pop(), not step or step.unmet == 1):
+        need = undone.pop()
+        step = job.tasks.step(need)
+        for tids in _scouted(job, need) + job.tasks.dependants(need, whole_steps=not step or step.unmet == 1):
             job.delayed -= {delayed for delayed in job.delayed if delayed in tids}
-            for piece in (piece for run in job.tasks.runs(READY, tids) for piece in alike(job, run)):
+            for piece in _ready_pieces(job, tids):
                 _set(farm, job, piece.start, BLOCKED, len(piece))
             if job.tasks.is_group(tids.start) and job.tasks.states[tids.start] == DONE:
                 _set(farm, job, tids.start, BLOCKED)
@@ -143,7 +148,7 @@ def refile(farm: Farm, job: Job) -> None:
     """File a job's ready tasks anew, after a change to what they require."""
     farm.index.clear_ready(job)
     for stretch in [range(1), *(() if job.stopped else job.tasks.stretches())]:
-        for piece in (piece for run in job.tasks.runs(READY, stretch) for piece in alike(job, run)):
+        for piece in _ready_pieces(job, stretch):
             farm.index.add_ready(job, piece.start, len(piece))
 
 
@@ -156,10 +161,7 @@ def set_halted(farm: Farm, job: Job, reason: str) -> None:
 def review(farm: Farm, job: Job) -> None:
     """Work out from the tasks' states whether the job has ended, so that no ending hangs on one event."""
     counts, states = job.tasks.counts, job.tasks.states
-    working = bool(counts[ACTIVE]) or (
-        not job.stopped
-        and bool(counts[READY] or len(job.delayed) > (0 in job.delayed) or job.tasks.awaiting_approval())
-    )
+    working = bool(counts[ACTIVE]) or _has_work_to_come(job)
     if job.tasks.closing:
         _run_closing_commands(farm, job, "" if working else _ending(job))
     working = working or states[0] in (READY, ACTIVE) or 0 in job.delayed
@@ -179,6 +181,11 @@ def review(farm: Farm, job: Job) -> None:
         farm.record(job, HARROW, job.phase.lower())
         if not failed:
             release_followers(farm, job)
+
+
+def _has_work_to_come(job: Job) -> bool:
+    """Apart from its closing commands, which are task 0."""
+    return not job.stopped and bool(job.tasks.counts[READY] or any(job.delayed) or job.tasks.awaiting_approval())
 
 
 def _ending(job: Job) -> str:

@@ -89,8 +89,10 @@ class VirtualDriver:
     def _join(self, tasker: Tasker) -> None:
         (pool, size), capacity = tasker.bucket, elastic_buckets(self.farm.policy).get(tasker.bucket)
         if capacity and tasker.name in self.taskers:
-            host = hosts.pop(0) if (hosts := self._vacated[tasker.bucket]) else tasker.name
-            blades.join(self.farm, BladeFacts(tasker.name, host, capacity, pool=pool, size=size), {}).heard = inf
+            vacated = self._vacated[tasker.bucket]
+            host = vacated.pop(0) if vacated else tasker.name
+            blade = blades.join(self.farm, BladeFacts(tasker.name, host, capacity, pool=pool, size=size), {})
+            blade.heard = inf  # it never falls silent
 
 
 def _nothing() -> None:

@@ -134,7 +134,13 @@ def _conclude(outlook: Outlook, job: Job, run: Simulation, durations: Durations)
         outlook.note, late = f"no basis yet: {unknown}", False
     else:
         outlook.finish, late = job.ended, outlook.deadline is not None and job.ended > outlook.deadline
-        notes = [f"partly a guess: {unknown}"] * bool(guessed) + ["it ends Failed unless someone steps in"] * job.failed
+        notes = [f"partly a guess: {unknown}"] if guessed else []
+        if job.failed:
+            notes.append("it ends Failed unless someone steps in")
         outlook.note = "; ".join(notes)
-    longest = [why.summary(obstacle) for obstacle, waited in run.waits[job].most_common(1) if waited]
-    outlook.binding = (outlook.binding or [*longest, "its own tasks take that long"][0]) if late else ""
+    outlook.binding = (outlook.binding or _longest_wait(run, job)) if late else ""
+
+
+def _longest_wait(run: Simulation, job: Job) -> str:
+    longest = (why.summary(obstacle) for obstacle, waited in run.waits[job].most_common(1) if waited)
+    return next(longest, "its own tasks take that long")

@@ -1,6 +1,6 @@
 """Tasks that are listed one by one, as a Tractor script lists them, rather than derived from a step."""
 
-from typing import Any, Literal, NamedTuple
+from typing import Any, Final, Literal, NamedTuple
 
 import msgpack
 from pydantic import Field
@@ -31,6 +31,11 @@ Node = tuple[
     tuple[Command, ...],  # run in order; may be empty
     dict[str, Any] | None,  # attributes that the engine only carries
 ]
+# Places in a Node.
+TITLE: Final = 0
+PARENT: Final = 1
+NEEDS: Final = 2
+COMMANDS: Final = 3
 
 
 class Fragment(NamedTuple):

@@ -13,7 +13,7 @@ from itertools import groupby
 
 from harrow.frames import describe_frames
 from harrow.resources.job import Step
-from harrow_engine.graph.nodes import Command, Fragment, Node, NodeOptions
+from harrow_engine.graph.nodes import COMMANDS, NEEDS, PARENT, TITLE, Command, Fragment, Node, NodeOptions
 from harrow_engine.graph.steps import StepTasks, lay_out
 
 
@@ -42,7 +42,9 @@ def stretches_by(tids: range, keys: Iterable[object]) -> Iterator[tuple[object, 
     """Cut `tids` wherever the key, of which there is one for each, changes."""
     start = tids.start
     for key, equal in groupby(keys):
-        yield key, range(start, start := start + len(list(equal)))
+        stop = start + len(list(equal))
+        yield key, range(start, stop)
+        start = stop
 
 
 class Tasks:
@@ -77,13 +79,13 @@ class Tasks:
         self.counts[BLOCKED] += len(added)
         self._fragment_starts.append(added.start)
         self._fragment_options.append(fragment.options)
-        self._node_unmet += [len(node[2]) for node in fragment.nodes]
-        last_cids = [node[3][-1][0] for node in fragment.nodes if node[3]]
+        self._node_unmet += [len(node[NEEDS]) for node in fragment.nodes]
+        last_cids = [node[COMMANDS][-1][0] for node in fragment.nodes if node[COMMANDS]]
         self.last_cid = max([self.last_cid, *last_cids, *(command[0] for command in fragment.closing)])
         for tid, node in zip(added, fragment.nodes, strict=True):
-            for need in node[2]:
+            for need in node[NEEDS]:
                 self._node_dependants[need].append(tid)
-            if parent and node[1] not in added:
+            if parent and node[PARENT] not in added:
                 self._added_needs[parent].append(tid)
                 self._node_dependants[tid].append(parent)
                 self._node_unmet[parent - self.first_node] += 1
@@ -102,17 +104,17 @@ class Tasks:
     def first_options(self, tids: range) -> Iterator[int | None]:
         """For each node, what tells the options of its first command from others', or None if it has no command."""
         for tid, node in zip(tids, self.nodes[tids.start - self.first_node : tids.stop - self.first_node], strict=True):
-            yield id(self.options(tid)[node[3][0][2]]) if node[3] else None
+            yield id(self.options(tid)[node[COMMANDS][0][2]]) if node[COMMANDS] else None
 
     def title(self, tid: int) -> str:
         if (step := self.step(tid)) is None:
-            return self.node(tid)[0]
+            return self.node(tid)[TITLE]
         frames = step.frames(tid)
         return step.name if frames is None else f"{step.name} {describe_frames(frames)}"
 
     def is_group(self, tid: int) -> bool:
         """Whether it has no commands, and is therefore done exactly when its needs are."""
-        return tid >= self.first_node and not self.node(tid)[3]
+        return tid >= self.first_node and not self.node(tid)[COMMANDS]
 
     def runs(self, state: State, tids: range) -> list[range]:
         """The stretches of `tids` that are in `state`."""
@@ -141,7 +143,7 @@ class Tasks:
 
     def needs(self, tid: int) -> Iterator[range]:
         if (step := self.step(tid)) is None:
-            yield from (range(need, need + 1) for need in (*self.node(tid)[2], *self._added_needs.get(tid, ())))
+            yield from (range(need, need + 1) for need in (*self.node(tid)[NEEDS], *self._added_needs.get(tid, ())))
             return
         for upstream, window in step.needs:
             yield from upstream.near(step.frames(tid), window.before, window.after) if window else [upstream.tids]
@@ -159,17 +161,15 @@ class Tasks:
             return not tid or not self._node_unmet[tid - self.first_node]
         if step.scouts and tid not in step.scouts and self.held_by_scouts(step):
             return False
-        return all(
-            not upstream.unmet
-            or (
-                window is not None
-                and not any(
-                    _UNMET.search(self.states, tids.start, tids.stop)
-                    for tids in upstream.near(step.frames(tid), window.before, window.after)
-                )
-            )
-            for upstream, window in step.needs
-        )
+        for upstream, window in step.needs:
+            if not upstream.unmet:
+                continue
+            if window is None:
+                return False
+            for tids in upstream.near(step.frames(tid), window.before, window.after):
+                if _UNMET.search(self.states, tids.start, tids.stop):
+                    return False
+        return True
 
     def dependants(self, tid: int, whole_steps: bool = True) -> list[range]:
         """The tasks that need this one; without `whole_steps`, not those that need all of its step."""

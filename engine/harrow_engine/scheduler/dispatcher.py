@@ -5,7 +5,7 @@ freed, and cohorts in which something opened.
 """
 
 import heapq
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 
 from harrow_engine.scheduler import rules
@@ -96,15 +96,7 @@ class Dispatcher:
 
     def _best_blade(self, cohort: Cohort) -> Blade | None:
         """The pool's own blades first; then busy ones, so that others can go idle; then the smallest."""
-        need, now = cohort.need, self.index.timers.now()
-        licensed = next(
-            (
-                limit.tally().hosts
-                for limit in cohort.limits
-                if limit.per_host and (cap := rules.farm_cap(limit, now)) is not None and limit.used() >= cap
-            ),
-            None,
-        )
+        need, licensed = cohort.need, _licensed_hosts(cohort, self.index.timers.now())
         if licensed is not None:  # no other host can take it, however many are idle
             blades = [blade for blade in self.index.blades_on(licensed) if blade.listed]
         else:
@@ -177,9 +169,17 @@ class Dispatcher:
     def _drop_needless_holds(self) -> bool:
         """A held blade is let go when its task has started elsewhere, or may no longer start."""
         for lane, held in list(self._held.items()):
-            for blade in list(held)[self._room(lane) :] if len(held) > self._room(lane) else ():
+            for blade in list(held)[self._room(lane) :]:
                 self._release(blade)
         return bool(self.index.freed)
+
+
+def _licensed_hosts(cohort: Cohort, now: float) -> Iterable[str] | None:
+    """If one of its limits counts hosts and is full: the hosts that have it."""
+    for limit in cohort.limits:
+        if limit.per_host and (cap := rules.farm_cap(limit, now)) is not None and limit.used() >= cap:
+            return limit.tally().hosts
+    return None
 
 
 def _in_the_running(contender: Contender, cohort: Cohort) -> bool:

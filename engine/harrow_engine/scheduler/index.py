@@ -12,9 +12,12 @@ from harrow_engine.scheduler.profiles import Profile, Traits, is_pattern, matche
 from harrow_engine.scheduler.tree import Tree
 from harrow_engine.state.blade import Blade
 from harrow_engine.state.branch import Branch, paths_down_to
+from harrow_engine.state.capacity import Capacity
 from harrow_engine.state.job import Attempt, Job
 from harrow_engine.state.limit import Limit
 from harrow_engine.timers import Timers
+
+_ONE_SLOT = Capacity(1)  # fits any free blade, so none is ever held for it
 
 
 class Index:
@@ -101,7 +104,7 @@ class Index:
         if (lane := job.lanes.get(requirement)) is None:
             lane = job.lanes[requirement] = Lane(job, requirement)
             self._file(lane)
-        elif lane.cohort.need != (1, 0, 0, 0):
+        elif lane.cohort.need != _ONE_SLOT:
             self.tree.open([lane.cohort], job)  # one more blade may now be held for it
         lane.add(tid, count)
 

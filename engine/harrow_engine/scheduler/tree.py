@@ -138,9 +138,9 @@ class Tree:
                 return None
             return ranks.job_rank(contender, ranks.mode_of(self.policy, contender.spec.tier))
         assert isinstance(contender, Branch | Queue)
-        return (
-            None if isinstance(contender, Branch) and rules.branch_obstacle(contender) else ranks.child_rank(contender)
-        )
+        if isinstance(contender, Branch) and rules.branch_obstacle(contender):
+            return None
+        return ranks.child_rank(contender)
 
     def _link(self, contender: Contender, cohort: Cohort) -> None:
         self.opened[cohort][contender] = None

@@ -8,7 +8,7 @@ from harrow.placeholders import frame_variables, substitute
 from harrow.resources.common import GROUP
 from harrow.resources.job import Execution, JobSpec, Phase, Step
 from harrow.service import all_of
-from harrow_engine.graph.nodes import NodeOptions
+from harrow_engine.graph.nodes import COMMANDS, NodeOptions
 from harrow_engine.graph.tasks import State, Tasks
 from harrow_engine.state.blade import Blade
 from harrow_engine.state.branch import Queue
@@ -140,8 +140,9 @@ class Job(Contender):
         if step := self.tasks.step(tid):
             spec = self.spec.steps[step.number]
             return [Command(tid, spec.command, spec)]
-        options = self.tasks.options(tid) if self.tasks.node(tid)[3] else []
-        return [self._edited(cid, argv, options[index]) for cid, argv, index in self.tasks.node(tid)[3]]
+        listed = self.tasks.node(tid)[COMMANDS]
+        options = self.tasks.options(tid) if listed else []
+        return [self._edited(cid, argv, options[index]) for cid, argv, index in listed]
 
     def _edited(self, cid: int, argv: tuple[str, ...], options: NodeOptions) -> Command:
         if self.memo.edits and (edit := self.memo.edits.get(str(cid))):

@@ -60,13 +60,13 @@ def _records(store: sqlalchemy.Engine, logs: Logs | None) -> Iterator[tuple[Any,
             (row.jid, json.loads(row.manifest)["spec"].get("owner"))
             for row in connection.execute(select(job.jid, job.manifest))
         ]
-    for jid, owner in owners if logs else ():  # outside the snapshot, which holds up SQLite's checkpoints
-        with store.connect() as connection:
-            task = tables["task"].c
-            tids = list(connection.scalars(select(task.tid).where(task.jid == jid, task.attempts > 0)))
-        assert logs
-        for tid in tids:
-            yield from _log_records(logs, owner or UNKNOWN_OWNER, jid, tid)
+    if logs:  # outside the snapshot, which holds up SQLite's checkpoints
+        task = tables["task"].c
+        for jid, owner in owners:
+            with store.connect() as connection:
+                tids = list(connection.scalars(select(task.tid).where(task.jid == jid, task.attempts > 0)))
+            for tid in tids:
+                yield from _log_records(logs, owner or UNKNOWN_OWNER, jid, tid)
     yield ("end",)
 
 

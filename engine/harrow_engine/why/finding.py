@@ -31,7 +31,8 @@ def obstacles(farm: Farm, job: Job) -> Iterator[tuple[Obstacle, Lane | None]]:
             yield from ((it, lane) for it in _on_blades(farm, lane) if it.reason != "WaitingForBlade")
     if job.delayed:
         yield Obstacle("NoLicence"), None
-    if job.failed if job.ended is not None else job.counts[ERROR] and job.counts[BLOCKED]:
+    held_by_error = job.failed if job.ended is not None else job.counts[ERROR] and job.counts[BLOCKED]
+    if held_by_error:
         yield Obstacle("TaskFailed"), None
 
 
@@ -46,13 +47,15 @@ def _on_blades(farm: Farm, lane: Lane) -> Iterable[Obstacle]:
         if not (obstacle := on_blade(farm, lane, blade)):
             return [Obstacle("WaitingForBlade")]
         found[obstacle] = None
-    on_pools = [obstacle for _, obstacle in buckets_for(farm, cohort)]
+    on_pools = dict(buckets_for(farm, cohort))
+    able = [bucket for bucket, obstacle in on_pools.items() if not obstacle]
     if found:
-        return [Obstacle("WaitingForBlade")] if None in on_pools and Obstacle("BladesDraining") in found else found
-    if able := [bucket for bucket, obstacle in buckets_for(farm, cohort) if not obstacle]:
+        return [Obstacle("WaitingForBlade")] if able and Obstacle("BladesDraining") in found else found
+    if able:
         failing = farm.failing_launches.issuperset(able)
         return [Obstacle("LaunchesFail", able[0].pool) if failing else Obstacle("WaitingForBlade")]
-    misfits = [*on_pools, *(rules.traits_obstacle(farm.policy, traits, cohort) for traits in farm.index.profiles)]
+    misfits = list(on_pools.values())
+    misfits += [rules.traits_obstacle(farm.policy, traits, cohort) for traits in farm.index.profiles]
     # The blade that comes nearest to fitting tells most.
     for reason in "TooLarge", "PoolNotServed", "NoProvider":
         if misfit := next((misfit for misfit in misfits if misfit and misfit.reason == reason), None):
@@ -64,11 +67,10 @@ def _on_blades(farm: Farm, lane: Lane) -> Iterable[Obstacle]:
 
 def on_blade(farm: Farm, lane: Lane, blade: Blade) -> Obstacle | None:
     host = blade.host.name
+    of_branches = (rules.branch_host_obstacle(branch, host) for branch in rules.branches_of(lane.job))
     return (
         rules.blade_obstacle(blade)
-        or next(
-            filter(None, (rules.branch_host_obstacle(branch, host) for branch in rules.branches_of(lane.job))), None
-        )
+        or next(filter(None, of_branches), None)
         or rules.cohort_obstacle(farm.policy, lane.cohort, host, farm.now())
         or rules.lane_obstacle(lane, host)
         or rules.suitability_obstacle(lane, blade)

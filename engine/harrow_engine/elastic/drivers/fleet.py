@@ -110,8 +110,9 @@ class Fleet:
             await asyncio.sleep(launcher.check_seconds)
             silent = self._silent(which)
             jobs = {entry.name: entry.job for entry in silent if entry.job}
+            trouble = ""
             try:
-                states, trouble = await launcher.states(jobs) if jobs else {}, ""
+                states = await launcher.states(jobs) if jobs else {}
             except LauncherError as error:
                 states, trouble = {}, str(error)
                 log.warning("cannot get the status of blades: %s", trouble)
@@ -127,7 +128,8 @@ class Fleet:
         if not self._is_silent(name):
             return
         if state in ("queued", "running"):
-            if blade.lost if blade else not awaited:
+            unwanted = blade.lost if blade else not awaited
+            if unwanted:
                 await self._cancel(entry)
         elif state:
             await self._bury(entry, state, awaited)
@@ -167,8 +169,10 @@ class Fleet:
         waited = 0.0
         while True:
             settings = self.farm.settings.elastic
-            await asyncio.sleep(pause := min(60, settings.clean_every_seconds))  # the period may be changed
-            if (waited := waited + pause) >= settings.clean_every_seconds:
+            pause = min(60, settings.clean_every_seconds)  # the period may be changed
+            await asyncio.sleep(pause)
+            waited += pause
+            if waited >= settings.clean_every_seconds:
                 waited, keep = 0, settings.keep_launcher_output_seconds
                 for folder in {self.folder, self._log_folder()}:
                     await asyncio.to_thread(output.clean, folder, self.roster.entries, keep)
