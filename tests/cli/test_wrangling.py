@@ -66,6 +66,7 @@ def test_running_tasks_are_requeued_and_killed(harrow, farm):
     harrow(f"requeue {jid} 1")
     wait_until(lambda: [(it["state"], it["attempts"]) for it in farm.tasks(jid)] == [("active", 2), ("active", 1)])
     harrow("eject blade1")
+    assert "admin eject blade blade1" in " ".join(harrow("get events").stdout.split())
     wait_until(lambda: [(it["state"], it["attempts"]) for it in farm.tasks(jid)] == [("active", 3), ("active", 2)])
     assert "2 tasks killed, and the job paused" in harrow(f"kill {jid}").stdout
     wait_until(lambda: states(farm, jid) == ["error"] * 2)
@@ -190,8 +191,9 @@ def test_a_blade_is_given_pools_and_closed(harrow, farm):
     assert [row[0] for row in rows(harrow("get pools"))] == ["default"]
 
 
-def test_one_pool_is_shown_size_by_size(harrow):
+def test_one_pool_is_shown_size_by_size(harrow, farm):
     harrow("create pool sized 'blades.sizes=[{name: small}, {name: large}]'")
+    wait_until(lambda: farm.api.get("/pools/sized").json()["status"]["buckets"], "the planner to see the pool")
     assert sorted(row[0] for row in rows(harrow("get pool sized"))[-2:]) == ["large", "small"]
     harrow("delete pool sized")
 

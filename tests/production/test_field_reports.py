@@ -116,6 +116,13 @@ def test_a_result_waits_until_a_full_log_volume_has_room_for_its_output(start_fa
             wait_until(lambda: "No space left" in farm.output("server"))
             refusal = farm.api.post("/jobs", json=job("true"))
             assert refusal.status_code == 503 and "No space left" in refusal.text
+            others = [
+                farm.api.patch("/blades/node1", json={"closed": True}),
+                farm.api.post("/blades/node1/eject"),
+                farm.api.patch("/hosts/node1", json={"closed": True}),
+                farm.api.post("/tokens", json={"name": "alice"}),
+            ]
+            assert [reply.status_code for reply in others] == [503] * 4
             disk.make_room()
             blade.hear("acknowledge")
         assert f"\n\nfirst {'x' * 50_000}\n====" in farm.log(jid, 1)

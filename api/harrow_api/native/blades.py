@@ -30,11 +30,12 @@ _STATES: dict[str, replies.BladeState] = {
 def blade_state(blade: Blade) -> replies.BladeState:
     if blade.lost:
         return "lost"
-    obstacle = rules.blade_obstacle(blade)
-    return _STATES[obstacle.reason] if obstacle else "busy" if blade.attempts else "idle"
+    if obstacle := rules.blade_obstacle(blade):
+        return _STATES[obstacle.reason]
+    return "busy" if blade.attempts else "idle"
 
 
-def describe_blade(farm: Farm, blade: Blade) -> replies.Blade:
+def _describe_blade(farm: Farm, blade: Blade) -> replies.Blade:
     assert blade.profile
     facts, traits, held = blade.facts, blade.profile.traits, farm.dispatcher.holds.get(blade)
     pool = farm.policy.pools.get(facts.pool)
@@ -85,14 +86,14 @@ async def list_blades(
         and search in f"{blade.name} {blade.host.name}".casefold()
     )
     page, following = paged(found, after, limit)
-    return {"items": [describe_blade(farm, blade) for blade in page], "next": following}
+    return {"items": [_describe_blade(farm, blade) for blade in page], "next": following}
 
 
 @router.get("/blades/{name}", dependencies=[USERS])
 async def get_blade(request: Request, name: str) -> replies.Blade:
     farm = services_of(request).farm
     farm.index.refresh()
-    return describe_blade(farm, farm.blade(name))
+    return _describe_blade(farm, farm.blade(name))
 
 
 class BladeEdit(Model):
@@ -106,6 +107,7 @@ class BladeEdit(Model):
 async def edit_blade(request: Request, name: str, edit: BladeEdit, who: Wrangler) -> replies.Blade:
     """The change is kept by name, so it outlasts a restart of the blade."""
     services = services_of(request)
+    services.engine.check_store()
     farm, blade = services.farm, services.farm.blade(name)
     pools = {"pools": edit.pools, "excluded_pools": edit.excluded_pools}
     for pool in (*(edit.pools or ()), *(edit.excluded_pools or ())):
@@ -116,7 +118,7 @@ async def edit_blade(request: Request, name: str, edit: BladeEdit, who: Wrangler
     changes = {field: value for field, value in (pools | {"closed": edit.closed}).items() if value is not None}
     blades.configure(farm, blade, (dict.fromkeys(pools) if edit.reset_pools else {}) | changes)
     farm.record(None, who.name, "edit", f"blade {name} {json.dumps(edit.as_written())}")
-    shown = describe_blade(farm, blade)
+    shown = _describe_blade(farm, blade)
     await services.engine.commit()
     return shown
 
@@ -125,7 +127,9 @@ async def edit_blade(request: Request, name: str, edit: BladeEdit, who: Wrangler
 async def eject_blade(request: Request, name: str, who: Wrangler) -> None:
     """Stop and requeue everything that it runs."""
     services = services_of(request)
+    services.engine.check_store()
     blades.eject(services.farm, services.farm.blade(name), who.name)
+    services.farm.record(None, who.name, "eject", f"blade {name}")
     await services.engine.commit()
 
 
@@ -156,6 +160,7 @@ async def edit_host(
     who: Wrangler,
 ) -> replies.Host:
     services = services_of(request)
+    services.engine.check_store()
     host = hosts.named(services.farm, name)
     hosts.set_closed(services.farm, name, edit.closed)
     services.farm.record(None, who.name, "close" if edit.closed else "reopen", f"host {name}")

@@ -34,6 +34,7 @@ async def list_tokens(request: Request) -> replies.Page[replies.Token]:
 async def create_token(request: Request, new: NewToken, who: Admin) -> replies.Token:
     """The reply is the only place where the token itself is ever shown."""
     services, secret = services_of(request), new_secret()
+    services.engine.check_store()
     services.tokens.add(new.name, new.user or new.name, new.role, secret)
     services.farm.record(None, who.name, "create", f"token {new.name} with the role {new.role}")
     created: replies.Token = {**services.tokens.describe(new.name), "token": secret}
