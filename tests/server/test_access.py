@@ -29,7 +29,7 @@ EXPECTED = [
     (r"(GET|HEAD) /(healthz|readyz|dashboard/.*|tractor/(dashboard|tv).*|)", ANYONE),
     (r"\w+ /api/v1/tokens.*", ADMINS),
     (r"GET /(api/v1/.*|metrics)", USERS),
-    (r"\w+ /api/v1/(jobs|bulk|scripts|filters|forecast).*", USERS),
+    (r"\w+ /api/v1/(jobs|deleted-jobs|bulk|scripts|filters|forecast).*", USERS),
     (r"\w+ /api/v1/(blades|hosts)/.*", WRANGLERS),
     (r"PATCH /api/v1/(pools|branches|tiers|limits)/.*", WRANGLERS),
     (r"\w+ /api/v1/(pools|branches|tiers|limits)/.*", ADMINS),
