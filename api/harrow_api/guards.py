@@ -112,10 +112,8 @@ class Guards:
         if not origins or "origin" not in headers:
             return self.app
         # `*` would let any page read what a trusted network may, so it holds only where a token decides.
-        if (
-            "authorization" not in headers
-            and "authorization" not in headers.get("access-control-request-headers", "").lower()
-        ):
+        announced = headers.get("access-control-request-headers", "").lower()
+        if "authorization" not in headers and "authorization" not in announced:
             origins = [origin for origin in origins if origin != "*"]
         return CORSMiddleware(
             self.app, origins, allow_methods=["*"], allow_headers=["*"], expose_headers=["Content-Range"]

@@ -36,9 +36,11 @@ def signed_on(connection: HTTPConnection, access: AccessSettings) -> Principal |
     origin, host = headers.get("origin"), headers.get("x-forwarded-host", headers.get("host"))
     if origin and origin not in access.origins and origin.partition("://")[2] != host:
         raise Forbidden(f"a page from {origin} may not act for {name}; the setting access.origins would allow it")
-    role: Role = (
-        "admin" if groups & {*settings.admin_groups} else "wrangler" if groups & {*settings.wrangler_groups} else "user"
-    )
+    role: Role = "user"
+    if groups.intersection(settings.admin_groups):
+        role = "admin"
+    elif groups.intersection(settings.wrangler_groups):
+        role = "wrangler"
     return Principal(name, role, "sign-on")
 
 

@@ -56,7 +56,9 @@ def follow(
 def _activity(job: Manifest) -> str:
     tasks = job["status"]["tasks"]
     parts = [f"{tasks[state]:,} {word}" for state, word in (("active", "running"), ("error", "failed")) if tasks[state]]
-    return ", ".join(parts + [trouble(job)] * bool(trouble(job) and not tasks["active"] and not has_ended(job)))
+    if not tasks["active"] and not has_ended(job) and (cause := trouble(job)):
+        parts.append(cause)
+    return ", ".join(parts)
 
 
 @contextmanager
@@ -111,7 +113,7 @@ def report(client: Client, job: Manifest) -> bool:
     if phase == "Succeeded":
         note(f"{label(job)} succeeded: {counted(tasks['total'], 'task')} done")
     elif phase == "Failed":
-        blocked = f", {tasks['blocked']:,} could not start" * bool(tasks["blocked"])
+        blocked = f", {tasks['blocked']:,} could not start" if tasks["blocked"] else ""
         note(f"{label(job)} failed: {trouble(job)}, {tasks['done']:,} done{blocked}")
     return bool(phase == "Succeeded")
 

@@ -5,19 +5,18 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from harrow.client import PLURALS, Client
 from harrow.errors import Conflict, Forbidden, HarrowError, Invalid, NotFound
 from harrow.frames import Chunks, parse_frames
-from harrow_cli.output import note, say
+from harrow_cli.output import F, note, say
 
 if TYPE_CHECKING:
     from harrow.replies import Manifest
 
-F = TypeVar("F", bound=Callable[..., Any])
 
 PHASES = ("Pending", "Running", "Paused", "Succeeded", "Failed")
 CHANGES_AT_ONCE = 16  # the server commits together what arrives together
@@ -103,9 +102,11 @@ def choose(
     chosen = list({label(resource): resource for resource in found}.values())
     if not chosen:
         note("No job is selected.")
-    for resource in chosen if dry_run else ():
+    if not dry_run:
+        return chosen
+    for resource in chosen:
         say(label(resource))
-    return [] if dry_run else chosen
+    return []
 
 
 def label(resource: Manifest) -> str:
@@ -158,7 +159,7 @@ def tids_of(job: Manifest, step: str | None, frames: str | None) -> list[int]:
     first = 1
     for each in steps:
         chunks = Chunks(each["frames"], each.get("chunk", 1)) if "frames" in each else None
-        count = len(chunks or [None])
+        count = len(chunks) if chunks else 1
         if step in (None, each["name"]):
             indexes = range(count) if frames is None else _holding(chunks, frames) if chunks else ()
             tids.update(dict.fromkeys(first + index for index in indexes))

@@ -60,7 +60,9 @@ def gather(
         raise click.UsageError("--frames and --chunk go with a command, which must follow --")
     found: list[Document | Script] = read_files(files) if files else [job_for_command(command, frames, chunk)]
     changes = [*(f"{field}={value}" for field, value in fields.items() if value is not None), *changes]
-    for document in found if changes or name else ():
+    if not (changes or name):
+        return found
+    for document in found:
         if isinstance(document, Script):
             renamed = new_job(name, {}) if name else {"metadata": {"name": ""}, "spec": {}}
             with named(document.place):
@@ -159,9 +161,8 @@ def _print_tasks(job: Job) -> None:
     """Row by row and without flushing, since there may be millions."""
     steps = [(step, step.chunks() or [None]) for step in job.spec.steps]
     total = sum(len(chunks) for _, chunks in steps)
-    say(
-        f"{job.name or 'job'}: {counted(total, 'task')}" + (f", in {job.spec.working_dir}" * bool(job.spec.working_dir))
-    )
+    where = f", in {job.spec.working_dir}" if job.spec.working_dir else ""
+    say(f"{job.name or 'job'}: {counted(total, 'task')}{where}")
     tid, width = 0, max(len(step.name) for step, _ in steps)
     for step, chunks in steps:
         for index in range(len(chunks)):

@@ -38,9 +38,8 @@ class TemporaryFarm:
         server.services.tokens.add("run", "local", "admin", secret)
         self.client = Client(server.url, secret, patience=0)
         self._farm, self._loop, self._stop = server.services.farm, asyncio.get_running_loop(), asyncio.Event()
-        self._provided: dict[
-            str, int
-        ] = {}  # each expression, and how many attempts there had been when it was last provided
+        # Each service expression, and how many attempts there had been when it was last provided.
+        self._provided: dict[str, int] = {}
 
     def can_go_on(self) -> bool:
         """False once what is left can never start."""
@@ -58,10 +57,14 @@ class TemporaryFarm:
 
     def _holding_up(self, job: Job) -> list[Obstacle]:
         """Empty if any of its tasks runs, or will."""
+        if job.attempts or job.delayed:
+            return []
         by_lane: dict[object, list[Obstacle]] = {}
-        for obstacle, lane in () if job.attempts or job.delayed else why.obstacles(self._farm, job):
+        for obstacle, lane in why.obstacles(self._farm, job):
             if obstacle.reason != "TaskFailed":
-                by_lane.setdefault(lane, []).extend([obstacle] * (obstacle.reason not in _PASSING))
+                lasting = by_lane.setdefault(lane, [])  # it stays empty for a lane that only has to wait
+                if obstacle.reason not in _PASSING:
+                    lasting.append(obstacle)
         if of_job := by_lane.pop(None, None):
             return of_job
         return [obstacle for each in by_lane.values() for obstacle in each] if all(by_lane.values()) else []

@@ -1,4 +1,4 @@
-"""The columns of each table that `harrow get` prints."""
+"""What `harrow get` prints: the columns of each table, and the details of one job, pool or task."""
 
 import shlex
 import time
@@ -11,6 +11,8 @@ from harrow_cli.output import clean, counted, duration, local_time, table
 
 Columns = dict[str, Callable[[Any], object]]
 
+_BUCKET_STATES = ("starting", "idle", "busy", "draining", "sick")
+
 
 def render(columns: Columns, items: list[Any]) -> str:
     return table(list(columns), ([cell(item) for cell in columns.values()] for item in items))
@@ -20,7 +22,9 @@ def _at(*path: str) -> Callable[[Any], Any]:
     def find(value: Any) -> Any:
         for name in path:
             value = value.get(name) if value else None
-        return f"{value:.10g}" if isinstance(value, float) else ",".join(value) if isinstance(value, list) else value
+        if isinstance(value, float):
+            return f"{value:.10g}"
+        return ",".join(value) if isinstance(value, list) else value
 
     return find
 
@@ -45,6 +49,13 @@ def _span(first: int, last: int) -> str:
 
 def _paused(resource: Any) -> str:
     return "paused" if resource["spec"].get("paused") else "open"
+
+
+def _running(blade: Any) -> str:
+    words = [f"J{task['jid']}/T{task['tid']}" for task in blade["tasks"]]
+    if blade["heldFor"]:
+        words.append(f"(held for job {blade['heldFor']})")
+    return " ".join(words)
 
 
 def _summed(field: str) -> Callable[[Any], int]:
@@ -120,10 +131,7 @@ BLADES: Columns = {
     "POOLS": _at("pools"),
     "EXCLUDED": _at("excludedPools"),
     "PROVIDES": _at("provides"),
-    "RUNNING": lambda blade: " ".join(
-        [f"J{task['jid']}/T{task['tid']}" for task in blade["tasks"]]
-        + [f"(held for job {blade['heldFor']})"] * bool(blade["heldFor"])
-    ),
+    "RUNNING": _running,
 }
 HOSTS: Columns = {
     "NAME": _at("name"),
@@ -135,7 +143,7 @@ POOLS: Columns = {
     "NAME": _at("metadata", "name"),
     "MIN": _at("spec", "blades", "min"),
     "MAX": _at("spec", "blades", "max"),
-    **{state.upper(): _summed(state) for state in ("starting", "idle", "busy", "draining", "sick")},
+    **{state.upper(): _summed(state) for state in _BUCKET_STATES},
     "READY TASKS": _summed("readyTasks"),
     "NOTE": lambda pool: (
         trouble(pool) or "; ".join(dict.fromkeys(it["reason"] for it in pool["status"]["buckets"] if it["reason"]))
@@ -144,7 +152,7 @@ POOLS: Columns = {
 BUCKETS: Columns = {
     "SIZE": _at("size"),
     "READY TASKS": _at("readyTasks"),
-    **{state.upper(): _at(state) for state in ("starting", "idle", "busy", "draining", "sick")},
+    **{state.upper(): _at(state) for state in _BUCKET_STATES},
     "WHY NO MORE START": _at("reason"),
 }
 TIERS: Columns = {
@@ -221,7 +229,8 @@ def as_tree(branches: list[Any]) -> Iterator[Any]:
 def job_details(job: Any, overview: Any) -> str:
     lines = [f"Name: {job['metadata']['name']}"]
     failed = trouble(job) if job["status"]["phase"] == "Failed" else ""
-    lines += [f"Failed: {failed}"] * bool(failed)
+    if failed:
+        lines.append(f"Failed: {failed}")
     lines += [f"Held up: {it['message']}" for it in overview["obstacles"] if it["message"] != failed]
     steps = [render(STEPS, overview["steps"])] if overview["steps"] else []
     return "\n\n".join([render(JOBS, [overview["job"]]), *steps, "\n".join(map(clean, lines))])
@@ -240,11 +249,11 @@ def causes(found: list[Any]) -> str:
         hosts = ", ".join(f"{host} ({count})" for host, count in cause["hosts"].items())
         lines = [
             f"{counted(len(cause['tids']), 'task')}: {cause['reason']}",
-            *[f"  Log:   {cause['line']}"] * bool(cause["line"]),
+            f"  Log:   {cause['line']}" if cause["line"] else "",
             f"  Tasks: {','.join(_span(run[0][1], run[-1][1]) for run in runs)}",
-            *[f"  Hosts: {hosts}"] * bool(hosts),
+            f"  Hosts: {hosts}" if hosts else "",
         ]
-        blocks.append("\n".join(map(clean, lines)))
+        blocks.append("\n".join(clean(line) for line in lines if line))
     return "\n\n".join(blocks) or "No task has failed."
 
 
@@ -254,6 +263,7 @@ def task_details(task: Any) -> str:
         f"Task {task['tid']}: {task['title']}",
         f"State:   {task['state']}" + (f" ({task['reason']})" if task["reason"] else ""),
         *(f"Command: {shlex.join(command)}" for command in task["commands"]),
-        *[f"Needs:   tasks {needs}"] * bool(needs),
     ]
+    if needs:
+        lines.append(f"Needs:   tasks {needs}")
     return "\n".join(map(clean, lines)) + (f"\n\n{render(ATTEMPTS, task['history'])}" if task["history"] else "")

@@ -72,7 +72,8 @@ def _grid(tasks: Tasks, shown: range, cells: int, labels: bool) -> list[replies.
     steps = [step for step in tasks.steps if step.tids.start < shown.stop and step.tids.stop > shown.start]
     span = round_span(len(shown), cells)
     sections: list[replies.Section] = []
-    for step in steps if 0 < len(steps) <= MAX_SHOWN_STEPS else [None]:
+    by_step = 0 < len(steps) <= MAX_SHOWN_STEPS
+    for step in steps if by_step else [None]:  # None is one section for all the tasks
         tids = range(max(step.tids.start, shown.start), min(step.tids.stop, shown.stop)) if step else shown
         sections.append(
             {

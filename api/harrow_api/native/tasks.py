@@ -53,7 +53,8 @@ def _plain_reason(job: Job, state: State) -> str:
 
 def _task(job: Job, tid: int, row: Any, attempts: list[Any]) -> replies.Task:
     state, step, running = STATES[job.tasks.states[tid]], job.tasks.step(tid), job.attempts.get(tid)
-    reason = running.reason if running else row.reason if row and row.state == state.word else ""
+    recorded = row.reason if row and row.state == state.word else ""
+    reason = running.reason if running else recorded
     return {
         "tid": tid,
         "title": job.tasks.title(tid),

@@ -47,7 +47,9 @@ class Mailer:
         await asyncio.gather(self._deliver(), self._tell_admins())
 
     def _observe(self, changes: Changes) -> None:
-        for event in changes.events if self.farm.settings.tractor.mail.server else ():
+        if not self.farm.settings.tractor.mail.server:
+            return
+        for event in changes.events:
             if event.who != HARROW:
                 continue
             if event.action in ("succeeded", "failed") and (job := self.farm.jobs.get(event.jid)) and _asks(job):
@@ -66,8 +68,10 @@ class Mailer:
         while True:
             await asyncio.sleep(1)
             tractor = self.farm.settings.tractor
-            if told != (told := self.engine.store_trouble) and told and tractor.mail.server:
-                self._troubles.append(f"the store cannot be written, and dispatch waits: {told}")
+            trouble = self.engine.store_trouble
+            if trouble and trouble != told and tractor.mail.server:
+                self._troubles.append(f"the store cannot be written, and dispatch waits: {trouble}")
+            told = trouble
             if self._troubles:
                 troubles, self._troubles = self._troubles, []
                 admins = sorted({*tractor.mail.admins, *members(tractor.crews, "Administrators")})

@@ -113,12 +113,13 @@ def approve(jobs: tuple[str, ...], **options: Any) -> None:
 
 
 def _confirm(verb: str, jobs: list[dict[str, Any]]) -> None:
+    if not jobs:
+        return
     running = sum(job["status"]["tasks"]["active"] for job in jobs)
     what = f"{verb} {counted(len(jobs), 'job')}, with {counted(running, 'running task')}"
-    if jobs and not sys.stdin.isatty():
+    if not sys.stdin.isatty():
         raise click.UsageError(f"this would {what}; add --yes to do it, or --dry-run to list them")
-    if jobs:
-        click.confirm(f"Really {what}?", abort=True, err=True)
+    click.confirm(f"Really {what}?", abort=True, err=True)
 
 
 def _task_command(action: Action, past: str, summary: str) -> click.Command:

@@ -4,7 +4,7 @@ import click
 
 from harrow.client import Client
 from harrow_cli import progress
-from harrow_cli.output import as_data, say, write_log
+from harrow_cli.output import as_data, data_option, say, write_log
 from harrow_cli.selection import complete_jobs, label
 from harrow_cli.views import trouble
 
@@ -28,7 +28,7 @@ def logs(job: str, tid: int | None, follow: bool, tail: int | None) -> None:
 
 @click.command()
 @click.argument("job", shell_complete=complete_jobs)
-@click.option("-o", "--output", type=click.Choice(["json", "yaml"]), help="Print data instead of text.")
+@data_option("text")
 def why(job: str, output: str | None) -> None:
     """Say what keeps a job's tasks from starting, and what would remove each obstacle."""
     client = Client()

@@ -10,7 +10,7 @@ import click
 
 from harrow.client import Client
 from harrow_cli import views
-from harrow_cli.output import as_data, note
+from harrow_cli.output import as_data, data_option, note
 from harrow_cli.selection import complete_jobs, job_filters, selectors, stacked
 
 SHOWN = 100  # rows of a table that can be long, unless --all is given
@@ -44,7 +44,7 @@ def _subject(name: str, *options: Callable[[Any], Any]) -> Callable[[Callable[..
     def register(read: Callable[..., Shown]) -> click.Command:
         @get.command(name, help=read.__doc__)
         @stacked(*options)
-        @click.option("-o", "--output", type=click.Choice(["json", "yaml"]), help="Print data instead of a table.")
+        @data_option()
         @click.option("-w", "--watch", is_flag=True, help="Show it again whenever it changes.")
         def command(output: str | None, watch: bool, **given: Any) -> None:
             client, before = Client(), None
@@ -112,9 +112,11 @@ def _jobs(client: Client, data: bool, job: str | None, save: str | None, everyth
         return _listed(views.JOBS, client.pages("board", **query, limit=2000))
     latest = query.get("sort", "jid") == "jid" and not query.get("descending")
     board = client.call("GET", "board", **query | ({"descending": True} if latest else {}), limit=SHOWN)
+    shown = _listed(views.JOBS, reversed(board["items"]) if latest else board["items"])
+    if board["total"] <= SHOWN:
+        return shown
     remark = f"These are the {'latest' if latest else 'first'} {SHOWN} of {board['total']:,}; --all shows the rest."
-    shown = _listed(views.JOBS, board["items"][:: -1 if latest else 1])
-    return shown._replace(remark=remark * (board["total"] > SHOWN))
+    return shown._replace(remark=remark)
 
 
 @_subject(
@@ -155,7 +157,7 @@ def _deleted(client: Client, data: bool, everything: bool) -> Shown:
 def _errors(client: Client, data: bool, job: str) -> Shown:
     """A job's failed tasks, grouped by cause."""
     errors = client.errors(job)
-    remark = f"{errors['unexamined']:,} more failed tasks were not examined." * bool(errors["unexamined"])
+    remark = f"{errors['unexamined']:,} more failed tasks were not examined." if errors["unexamined"] else ""
     return Shown(errors, lambda: views.causes(errors["causes"]), remark)
 
 
@@ -224,14 +226,16 @@ def _limits(client: Client, data: bool, name: str | None) -> Shown:
     """Limits, their use, and the jobs that hold them."""
     holders = [] if data else list(client.pages("holders"))
 
+    def holders_of(limit: Any) -> list[Any]:
+        return [it for it in holders if it["limit"] == limit["metadata"]["name"]]
+
     def held_by(limit: Any) -> str:
-        own = (it for it in holders if it["limit"] == limit["metadata"]["name"])
-        return ", ".join(f"job {it['jid']} ({it['tasks']})" for it in own)
+        return ", ".join(f"job {it['jid']} ({it['tasks']})" for it in holders_of(limit))
 
     if name is None:
         return _listed(views.LIMITS | {"HELD BY": held_by}, client.all("limit"))
     limit = client.get("limit", name)
-    own = [it for it in holders if it["limit"] == limit["metadata"]["name"]]
+    own = holders_of(limit)
     return Shown(limit, lambda: f"{views.render(views.LIMITS, [limit])}\n\n{views.render(views.HOLDERS, own)}")
 
 

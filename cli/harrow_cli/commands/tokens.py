@@ -4,7 +4,7 @@ import click
 
 from harrow.client import Client
 from harrow_cli import views
-from harrow_cli.output import as_data, note, say
+from harrow_cli.output import as_data, data_option, note, say
 
 
 @click.group()
@@ -23,7 +23,7 @@ def create(name: str, role: str, user: str | None) -> None:
 
 
 @tokens.command("list")
-@click.option("-o", "--output", type=click.Choice(["json", "yaml"]), help="Print data instead of a table.")
+@data_option()
 def list_tokens(output: str | None) -> None:
     """List the tokens, without their secrets."""
     found = list(Client().tokens())

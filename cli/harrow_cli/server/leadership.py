@@ -41,5 +41,6 @@ async def take_lead(settings: Settings, data: Path, listener: socket.socket) -> 
                 app = standby_app(ready=lambda: database is not None)  # noqa: B023 (it must see the latest)
                 await standby.enter_async_context(http.answering(app, listener, settings.server))
             if reason != waiting_for:
-                log.warning("standing by: %s", waiting_for := reason)
+                waiting_for = reason
+                log.warning("standing by: %s", reason)
             await asyncio.sleep(RETRY_SECONDS)

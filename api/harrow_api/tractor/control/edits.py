@@ -73,8 +73,9 @@ def _read(
     call: Call, fields: Mapping[str, tuple[str, Reader]], others: Mapping[str, Reader]
 ) -> tuple[dict[str, Any], dict[str, Any]]:
     given = {name.lower()[4:]: value for name, value in call.given.items() if name.lower().startswith("set_")}
-    if not given or (given.keys() - fields.keys() - others.keys()):
-        wrong = ", ".join(sorted(given.keys() - fields.keys() - others.keys()))[:80]
+    unknown = given.keys() - fields.keys() - others.keys()
+    if unknown or not given:
+        wrong = ", ".join(sorted(unknown))[:80]
         start = f"{wrong} cannot be set" if wrong else "this needs set_KEY=VALUE"
         raise Invalid(f"{start}; the keys are {', '.join(sorted({*fields, *others}))}")
     values = Values("", given, False)
@@ -84,12 +85,16 @@ def _read(
     )
 
 
+def _not_spooled(job: Job, attributes: dict[str, Any]) -> Invalid:
+    return Invalid(f"job {job.jid} was not spooled as a Tractor script, so it has no {min(attributes)}")
+
+
 async def edit_jobs(call: Call) -> Answer:
     fields, attributes = _read(call, _JOB_FIELDS, {**_JOB_ATTRIBUTES, "lock": Values.flag})
     lock = attributes.pop("lock", None)
     allowed = changeable(call, breaking_locks=lock is False)
     if attributes and (native := next((job for job, _ in allowed if not job.spec.spooled), None)):
-        raise Invalid(f"job {native.jid} was not spooled as a Tractor script, so it has no {min(attributes)}")
+        raise _not_spooled(native, attributes)
     notes = Notes()
     for key in attributes.keys() & _WITHOUT_EFFECT:
         notes.add(f"{key} is stored, and has no effect")
@@ -137,7 +142,7 @@ async def edit_commands(call: Call) -> Answer:
                 _edit_listed(call, job, tid, cid, who, dict(fields), dict(attributes))
                 await call.services.engine.commit()
         elif attributes:
-            raise Invalid(f"job {job.jid} was not spooled as a Tractor script, so it has no {min(attributes)}")
+            raise _not_spooled(job, attributes)
         else:
             await _edit_steps(call, job, cids, who, fields)
     return {"msg": f"{counted(len(allowed) * len(cids), 'command')} edited"}

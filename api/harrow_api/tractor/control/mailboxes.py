@@ -138,5 +138,5 @@ class Mailboxes:
                 yield rows.of(job, tid, None)
         for attempt in changes.attempts:
             if attempt.job.loaded:
-                yield rows.of(attempt.job, attempt.tid, attempt, "D" * (attempt.outcome == "succeeded"))
+                yield rows.of(attempt.job, attempt.tid, attempt, "D" if attempt.outcome == "succeeded" else "")
         yield from events(_ENDINGS)

@@ -145,11 +145,8 @@ async def blade_details(call: Call) -> Answer:
         }
         for it in blade.attempts.values()
     ]
-    return shapes.blade(widened(Row(), blade=blade, blade_name=blade.name)) | {
-        "boottime": None,
-        "notes": [],
-        "cmds": commands,
-    }
+    row = widened(Row(), blade=blade, blade_name=blade.name)
+    return shapes.blade(row) | {"boottime": None, "notes": [], "cmds": commands}
 
 
 async def version(call: Call) -> Answer:

@@ -47,9 +47,8 @@ async def eject(call: Call) -> Answer:
 async def set_nimby(call: Call) -> Answer:
     blade, nimby = _wrangled(call, "b"), call.text("nimby")
     check_owner(nimby)
-    blades.configure(
-        call.farm, blade, {"closed": nimby == "1" or None, "reserved_for": nimby if nimby not in ("0", "1") else None}
-    )
+    user = None if nimby in ("0", "1") else nimby
+    blades.configure(call.farm, blade, {"closed": True if nimby == "1" else None, "reserved_for": user})
     still = "; its host is still closed" if blade.host.closed and nimby != "1" else ""
     return await _done(call, "edit", f"blade {blade.name}: nimby is {nimby}{still}")
 

@@ -45,7 +45,8 @@ def _pool(name: str, merged: dict[str, Any], own: dict[str, Any], notices: list[
     slots = number(folded(fields.get("capacity") or {}).get("maxslots", 1))
     provides = texts(fields.get("provides") or [])
     unread += [f"the count in {key}" for key in provides if "(" in key]
-    unread += ["a MaxSlots that goes by the cores"] * (slots < 1)
+    if slots < 1:
+        unread.append("a MaxSlots that goes by the cores")
     # No blade starts until someone has said which image has the profile's software.
     blades = {"max": 0, "slots": max(1, slots), "provides": [key.partition("(")[0].strip() for key in provides]}
     spec: dict[str, Any] = {"blades": blades}

@@ -7,7 +7,7 @@ const SEARCH_BYTES = 4 * 2 ** 20;
 const NEWLINE = 10;
 const byteForByte = new TextDecoder("latin1"); // one character for each byte, so an index is an offset
 
-export const literally = (text) => new RegExp(text.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&"), "i");
+const literally = (text) => new RegExp(text.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&"), "i");
 
 export class LogWindow {
   start = 0;

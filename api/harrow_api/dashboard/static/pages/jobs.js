@@ -21,7 +21,6 @@ import {
   table,
   tabs,
   toolbar,
-  when,
 } from "../widgets/parts.js";
 import { savedFilters } from "../widgets/saved-filters.js";
 

@@ -124,7 +124,11 @@ class _Parser:
             self._expected("'in', 'like' or 'has'")
         if not operator and word in self._aliases:
             return self.whole(self._aliases[word], depth + 1)
-        right = self._list() if operator in _RELATIONS and self._take("[") else self._operand() if operator else ()
+        right: Operand | tuple[Operand, ...] = ()
+        if operator in _RELATIONS and self._take("["):
+            right = self._list()
+        elif operator:
+            right = self._operand()
         test = Test(left, operator, right)
         if not any(fields_in(test)):
             self._fail(self._table.unknown(word))

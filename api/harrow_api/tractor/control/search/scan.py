@@ -152,9 +152,8 @@ class _Scan(Generic[T]):
                 if table is TASKS:
                     yield from tasks
                 else:
-                    yield from chain.from_iterable(
-                        map(rows.command_rows if table is COMMANDS else rows.invocation_rows, tasks)
-                    )
+                    rows_of = rows.command_rows if table is COMMANDS else rows.invocation_rows
+                    yield from chain.from_iterable(map(rows_of, tasks))
 
     def _tids_of(self, states: bytes, with_zero: bool) -> Iterator[int]:
         if with_zero:

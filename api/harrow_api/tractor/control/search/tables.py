@@ -67,9 +67,8 @@ class Table:
 
     def unknown(self, name: str) -> str:
         near = get_close_matches(name[:40], [*self.names, *self.aliases], 1)
-        return f"the {self.name.lower()} table has no field {name[:40]}" + (
-            f"; did you mean {near[0]}?" if near else ""
-        )
+        advice = f"; did you mean {near[0]}?" if near else ""
+        return f"the {self.name.lower()} table has no field {name[:40]}{advice}"
 
     def key(self, field: Field) -> str:
         """What a reply calls it."""
