@@ -29,8 +29,8 @@ PAGES = {
 GETS = ["jobs", "tasks 1", "blades", "pools", "branches", "tiers", "limits"]
 
 
-def run_all_at_once(farm, count):
-    """As a blade on which a task takes no time, and one in 500 fails. It fills the store, and is not timed."""
+def run_all_at_once(farm, count, failing=True):
+    """As a blade on which a task takes no time, and with `failing` one in 500 fails. Then it goes."""
     headers = {"Authorization": f"Bearer {(farm.data / 'blade-token').read_text().strip()}"}
     with connect(f"ws://127.0.0.1:{farm.port}{messages.SOCKET_PATH}", additional_headers=headers, proxy=None) as socket:
         hello = {"type": "hello", "protocol": messages.PROTOCOL, "name": "filler", "instance": "1", "slots": 1000}
@@ -41,7 +41,12 @@ def run_all_at_once(farm, count):
             heard = messages.unpack(socket.recv(60))
             count -= sum(it["type"] == "acknowledge" for it in heard)
             if keys := [it["key"] for it in heard if it["type"] == "run"]:
-                socket.send(messages.pack([result | {"key": key, "code": int(key[1] % 500 == 0)} for key in keys]))
+                socket.send(
+                    messages.pack([result | {"key": key, "code": int(failing and key[1] % 500 == 0)} for key in keys])
+                )
+        socket.send(messages.pack([{"type": "draining"}]))
+        while not any(it["type"] == "dismiss" for it in messages.unpack(socket.recv(60))):
+            pass
 
 
 def fill(farm, jobs, tasks):
