@@ -5,7 +5,7 @@ import logging
 from collections.abc import Coroutine
 from typing import Any
 
-from harrow.errors import Conflict, HarrowError
+from harrow.errors import Conflict, HarrowError, Unavailable
 from harrow.resources import KINDS, PLURALS, Resource
 from harrow.resources.common import GROUP, merge_patch
 from harrow_engine.elastic.scaler import Scaler
@@ -82,6 +82,8 @@ class Operator:
                 if str(error) != self._unreachable:
                     log.error("dispatch goes on, but resources cannot be read: %s", error)
                 self._unreachable = str(error)
+                if isinstance(error, Unavailable):  # no pod can prove itself meanwhile, so its silence says nothing
+                    self.farm.listening_since = self.farm.now()
             else:
                 self._unreachable = ""
                 self._listed.set()

@@ -5,7 +5,7 @@ import subprocess
 import httpx
 import pytest
 
-from tests.cluster.cluster import CHART, held, job, pool, until
+from tests.cluster.cluster import held, job, pool, until
 
 pytestmark = pytest.mark.alone
 
@@ -41,27 +41,53 @@ def test_a_job_is_noticed_although_the_watches_packets_are_dropped(cluster):
         subprocess.run(["nft", "delete table ip deaf"], check=True)
 
 
-def test_jobs_and_data_outlive_an_uninstall_and_nothing_reruns_if_the_store_is_lost(cluster):
-    count = "echo ran >> /frames/kept.count"
-    cluster.apply(pool("kept", min=1), job("kept", count), job("unfinished", count, pool="kept", paused=True))
-    cluster.complete("kept")
-    cluster.condition("hjob", "unfinished", "Waiting")
-    jids = {it["metadata"]["name"]: it["status"].get("jid") for it in cluster.get("hjob")["items"]}
-    values = cluster.run("helm", "get", "values", "harrow", "-o", "yaml")
-    cluster.run("helm", "uninstall", "harrow", "--wait")
-    until(lambda: not cluster.get("pods")["items"], "every pod to go")
-    assert "deletionTimestamp" not in cluster.get("pvc", "harrow-data")["metadata"]
+def lose_the_store(cluster):
+    cluster.upgrade(replicas=0)
+    until(lambda: not cluster.leaders(), "the server to go")
     shutil.rmtree(data := cluster.state / "volumes/data")
     data.mkdir()
     data.chmod(0o777)
-    cluster.patch("hjob", "unfinished", paused=False)
-    cluster.run("helm", "install", "harrow", CHART, "--wait", "--values", "-", text=values)
+
+
+def test_nothing_reruns_if_the_store_is_lost_under_a_running_task(cluster):
+    count = "echo ran >> /frames/kept.count"
+    script = f"echo ran >> /frames/unfinished.count; {held('unfinished')}"
+    cluster.apply(pool("kept", min=1), job("kept", count), job("unfinished", script, pool="kept"))
+    cluster.complete("kept")
+    shells = until(lambda: cluster.processes(script), "the task's process")
+    until(lambda: cluster.get("hjob", "unfinished")["status"]["phase"] == "Running", "its status")
+    jids = {it["metadata"]["name"]: it["status"]["jid"] for it in cluster.get("hjob")["items"]}
+    lose_the_store(cluster)
+    cluster.upgrade(replicas=1)
     cluster.connect()
     cluster.condition("hjob", "unfinished", "Failed", reason="StoreLost")
+    until(lambda: not any(shell.is_running() for shell in shells), "the forgotten attempt to be stopped")
     assert cluster.api.job("kept")["status"]["phase"] == "Succeeded"
     assert {name: cluster.api.job(name)["status"]["jid"] for name in jids} == jids
     assert cluster.api.submit(job("later", "true", pool="kept"))["status"]["jid"] > max(jids.values())
     cluster.complete("later")
-    assert (cluster.frames / "kept.count").read_text() == "ran\n"
+    assert (cluster.frames / "kept.count").read_text() == (cluster.frames / "unfinished.count").read_text() == "ran\n"
+    cluster.release("unfinished")
     cluster.api.act("retry", "unfinished")
     cluster.complete("unfinished")
+
+
+def test_a_backup_is_restored_onto_an_empty_volume(cluster):
+    cluster.apply(job("saved", "echo worth keeping", pool="default"))
+    cluster.complete("saved")
+    backup = subprocess.check_output(
+        ["kubectl", "exec", "deployment/harrow", "--", "harrow", "backup", "-", "--data=/data"]
+    )
+    spec = cluster.get("deployment", "harrow")["spec"]["template"]["spec"]
+    lose_the_store(cluster)
+    kept = {field: spec["containers"][0][field] for field in ("name", "image", "securityContext", "volumeMounts")}
+    spec |= {"containers": [kept | {"command": ["sleep", "600"]}], "terminationGracePeriodSeconds": 1}
+    cluster.apply({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "restore"}, "spec": spec})
+    cluster.kubectl("wait", "pod/restore", "--for=condition=Ready", "--timeout=60s")
+    restore = ["kubectl", "exec", "-i", "restore", "--", "harrow", "restore", "-", "--data=/data"]
+    subprocess.run(restore, input=backup, check=True)
+    cluster.kubectl("delete", "pod", "restore")
+    cluster.upgrade(replicas=1)
+    cluster.connect()
+    assert "worth keeping" in cluster.log("saved")
+    assert cluster.outcomes("saved") == [["succeeded"]]

@@ -119,3 +119,16 @@ def test_a_pool_can_write_frames_as_the_jobs_owner(cluster):
     assert (frame.st_uid, frame.st_gid, frame.st_mode & 0o777) == (1001, 100, 0o664)
     cluster.condition("hjob", "stranger", "Failed")
     assert "bob" in cluster.api.task("stranger", 1)["reason"]
+
+
+def test_uninstalling_ends_no_render_keeps_jobs_and_data_and_lets_the_namespace_go(cluster):
+    cluster.apply(pool("last"), job("last", f"{held('last')}; touch /frames/last.exr"))
+    (pod,) = cluster.running("last")
+    cluster.run("helm", "uninstall", "harrow", "--wait")
+    until(lambda: [it["metadata"]["name"] for it in cluster.get("pods")["items"]] == [pod], "only the busy pod to stay")
+    cluster.release("last")
+    until((cluster.frames / "last.exr").exists, "the render to finish")
+    assert cluster.get("hjob", "last")["status"]["jid"]
+    assert "deletionTimestamp" not in cluster.get("pvc", "harrow-data")["metadata"]
+    cluster.kubectl("delete", "pod", pod, "--force", "--grace-period=0")  # or it waits an hour for a server
+    cluster.kubectl("delete", "namespace", "harrow", "--timeout=90s")

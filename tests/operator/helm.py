@@ -10,11 +10,11 @@ import yaml
 from tests.support import unavailable
 
 CHART = Path(__file__).parents[2] / "charts/harrow"
+TOOLS = "/var/tmp/harrow-cluster/cache/tools"  # where hack/cluster installs it
 
 
 def template(*arguments):
-    tools = os.environ.get("NODE_TOOLS", "/var/tmp/node-tools")
-    helm = shutil.which("helm", path=f"{tools}/bin:{os.environ['PATH']}") or unavailable(
+    helm = shutil.which("helm", path=f"{TOOLS}/bin:{os.environ['PATH']}") or unavailable(
         "Helm is not installed; `hack/cluster install` gets it"
     )
     command = [helm, "template", "harrow", CHART, "--namespace", "farm", "--kube-version", "1.34.0", *arguments]

@@ -69,3 +69,14 @@ def test_blades_get_only_the_ca_of_the_servers_certificate_and_no_pool_may_name_
     volumes = deployment(Bucket("maya"), Blades(), settings)["spec"]["template"]["spec"]["volumes"]
     secrets = [it["secret"] for it in volumes[-1]["projected"]["sources"] if "secret" in it]
     assert secrets == [{"name": "tls", "items": [{"key": "ca.crt", "path": "ca.crt"}]}]
+
+
+def test_the_network_policy_admits_only_blades_trusted_networks_and_listed_peers():
+    values = "networkPolicy.enabled=true,networkPolicy.from[0].ipBlock.cidr=10.2.0.0/16"
+    documents = render("--set", values, "--set", "tractor.trustedNetworks={10.1.0.0/16}")
+    policy = named(documents, "NetworkPolicy", "harrow")["spec"]
+    assert policy["podSelector"] == named(documents, "Deployment", "harrow")["spec"]["selector"]
+    ((blades, *networks),) = (rule["from"] for rule in policy["ingress"])
+    labels = deployment(Bucket("maya"), Blades(), settings_of(documents))["spec"]["template"]["metadata"]["labels"]
+    assert blades["podSelector"]["matchLabels"].items() <= labels.items()
+    assert networks == [{"ipBlock": {"cidr": f"10.{number}.0.0/16"}} for number in (1, 2)]

@@ -46,6 +46,7 @@ def test_a_blade_mounts_no_api_token_whatever_the_template_says():
     "spec",
     [
         {"serviceAccount": "harrow"},
+        {"volumes": [{"ephemeral": {"volumeClaimTemplate": {"spec": {"dataSource": {"name": "harrow-data"}}}}}]},
         {"volumes": [{"projected": {"sources": [{"secret": {"name": "admin"}}]}}]},
         {"volumes": [{"csi": {"nodePublishSecretRef": {"name": "admin"}}}]},
         {"initContainers": [{"envFrom": [{"secretRef": {"name": "admin"}}]}]},
@@ -71,3 +72,9 @@ def test_buckets_that_read_alike_get_deployments_of_their_own():
 
 def test_a_pasted_templates_grace_period_cannot_cut_a_render_short():
     assert pod({"terminationGracePeriodSeconds": 30})["terminationGracePeriodSeconds"] == 7 * 86400
+
+
+def test_a_blades_token_lasts_as_long_as_it_may_drain():
+    spec = pod()
+    token = spec["volumes"][-1]["projected"]["sources"][0]["serviceAccountToken"]
+    assert token["expirationSeconds"] > spec["terminationGracePeriodSeconds"]

@@ -132,7 +132,8 @@ def _restrict(pod: Body) -> None:
 
 
 def _inject_blade(pod: Body, renderer: Body, ours: KubernetesSettings, run_as_owner: bool) -> None:
-    files: list[Body] = [{"serviceAccountToken": {"audience": AUDIENCE, "expirationSeconds": 3600, "path": "token"}}]
+    life = ours.grace_seconds + 86400  # the kubelet renews it daily, but may not once the pod is terminating
+    files: list[Body] = [{"serviceAccountToken": {"audience": AUDIENCE, "expirationSeconds": life, "path": "token"}}]
     if ours.ca_secret:
         files.append({"secret": {"name": ours.ca_secret, "items": [{"key": "ca.crt", "path": "ca.crt"}]}})
         renderer["args"].append(f"--ca-file={_FILES}/ca.crt")
@@ -203,6 +204,8 @@ def _references(value: Any, place: str) -> Iterator[tuple[str, str, Any]]:
                 yield f"{place}.{key}", "account", item
             elif key == "claimName":
                 yield f"{place}.{key}", "volume", item
+            elif key in ("dataSource", "dataSourceRef") and isinstance(item, dict):  # a clone of a claim
+                yield f"{place}.{key}", "volume", item.get("name")
             elif "secret" in key.lower():
                 yield f"{place}.{key}", "Secret", item.get("name") if isinstance(item, dict) else item
             yield from _references(item, f"{place}.{key}")
