@@ -19,7 +19,7 @@ TRACTOR = (
     "monitor?q=tasklogs&jid=1&tid=2 monitor?q=jtree&jid=3 ctrl?q=status config?file=blade.config ctrl?q=tracer&t=1"
 )
 SEARCHES = ("job", "owner=artist1"), ("task", "jid=1 and error"), ("invocation", "jid=1"), ("blade", "")
-COMMANDS = "why wide|logs chatty 1|get errors wide|get events wide|edit wide --priority 3|submit --dry-run -- true"
+COMMANDS = "why wide|logs chatty 1|get errors wide|get events wide|edit wide priority=3|submit --dry-run -- true"
 
 
 def step(name, frames=None, needs=(), window=None):

@@ -4,6 +4,8 @@ import random
 from itertools import count
 from typing import get_args
 
+from harrow.resources import parse_resource
+from harrow.resources.common import merge_patch
 from harrow.resources.tier import SchedulingMode
 from harrow_engine.farm import attempts, blades, hosts, jobs, resources
 from harrow_engine.farm.failures import Result
@@ -57,6 +59,7 @@ class Events:
             self.branch: 5,
             self.limit: 4,
             self.tier: 2,
+            self.tune: 3,
             self.withdraw: 1,
             self.configure: 1,
         }
@@ -97,6 +100,14 @@ class Events:
         spec |= self.some(maxRunningTasksPerHost=[1, 2], maxTasksPerSecond=[1, 3], paused=[True, False])
         spec |= self.some(hostsMask=["h[01]", "h"], hostsMaskExclude=["h1"])
         self.virtual.apply("Branch", "b" + path.replace("/", "0"), path=path, **spec)
+
+    def tune(self):
+        """Edits that are taken without filing everything anew."""
+        kind = self.pick("Tier", "Branch")
+        for known in self.one_of(self.farm.policy.resources[kind].values()):
+            changes = self.some(priority=[90, 106], maxRunningTasks=[1, 4]) if kind == "Branch" else {}
+            manifest = merge_patch(known.manifest(), {"spec": changes | {"paused": not known.spec.paused}})
+            resources.put(self.farm, parse_resource(manifest))
 
     def limit(self, name=None):
         spec = self.some(maxPerOwner=[1, 2], maxPerJob=[0, 1, 2], maxPerHost=[1, 2], counting=["perHost"])

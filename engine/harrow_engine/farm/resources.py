@@ -11,6 +11,8 @@ from harrow_engine.state.branch import paths_down_to
 from harrow_engine.state.job import Job
 
 MAX_BRANCHES = 10_000
+# What wranglers change in a crisis. Any other edit has every job filed anew, which on a large farm takes a second.
+_QUICK_EDITS = {"Tier": ("paused",), "Branch": ("paused", "priority", "max_running_tasks")}
 
 
 def configure(farm: Farm, settings: Settings) -> None:
@@ -32,8 +34,18 @@ def put(farm: Farm, resource: Resource) -> None:
     if kind == "Limit" and before and (before.max_per_owner, before.counting) == (after.max_per_owner, after.counting):
         farm.index.limit(name).spec = after  # licence counts change often, and need nothing filed anew
         farm.index.reopen(farm.index.limit(name))
-    elif before != after or in_force is not known or (known and subject(known) != name):
+    elif (
+        not before
+        or in_force is not known
+        or (known and subject(known) != name)
+        or any(field not in _QUICK_EDITS.get(kind, ()) for field, value in after if getattr(before, field) != value)
+    ):
         farm.index.stale = True
+    elif kind == "Tier":
+        farm.index.pause_changed(name)
+    elif kind == "Branch" and (branch := farm.index.tree.branches.get(name)):
+        branch.spec = after
+        farm.index.tree.rerank(branch)
 
 
 def remove(farm: Farm, kind: str, name: str) -> None:

@@ -33,7 +33,7 @@ class Cohort:
         self.limits = limits
         self.need = key.requirement.capacity
         self.service = parse_service(key.requirement.service)
-        self.unhindered = False  # only a change of policy, which files it anew, could hold all of it back
+        self.unhindered = False  # only a change of policy could hold all of it back
         self.lanes: dict[Lane, None] = {}
         self.profiles: dict[Profile, int] = {}  # those that may run it, and how each ranks its pool
 

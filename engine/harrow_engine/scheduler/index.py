@@ -68,6 +68,12 @@ class Index:
     def reopen(self, limit: Limit) -> None:
         self._waiters.reopen(limit)
 
+    def pause_changed(self, tier: str) -> None:
+        for cohort in self.cohorts.values():
+            if cohort.key.tier == tier:
+                self._judge(cohort)
+                self.tree.open([cohort])
+
     # Jobs
 
     def add_job(self, job: Job) -> None:
@@ -145,7 +151,7 @@ class Index:
         for atom in cohort.service.atoms - self._keys - self._patterns:
             self._learn(atom)
         self.cohorts[cohort.key] = cohort
-        cohort.unhindered = not (cohort.limits or rules.cohort_obstacle(self.policy, cohort, None, self.timers.now()))
+        self._judge(cohort)
         requirement = cohort.key.requirement
         if requirement.avoided_hosts or requirement.preferred_blade:
             self._choosy[cohort] = None
@@ -155,6 +161,9 @@ class Index:
         for profile in self.profiles.values():
             self._match(profile, cohort)
         return cohort
+
+    def _judge(self, cohort: Cohort) -> None:
+        cohort.unhindered = not (cohort.limits or rules.cohort_obstacle(self.policy, cohort, None, self.timers.now()))
 
     def _learn(self, atom: str) -> None:
         """Blades whose own names satisfy a new key or pattern now differ from their peers."""
