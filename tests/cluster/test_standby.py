@@ -125,10 +125,11 @@ def test_uninstalling_ends_no_render_keeps_jobs_and_data_and_lets_the_namespace_
     cluster.apply(pool("last"), job("last", f"{held('last')}; touch /frames/last.exr"))
     (pod,) = cluster.running("last")
     cluster.run("helm", "uninstall", "harrow", "--wait")
-    until(lambda: [it["metadata"]["name"] for it in cluster.get("pods")["items"]] == [pod], "only the busy pod to stay")
+    until(lambda: "deletionTimestamp" in cluster.pods("last")[pod]["metadata"], "the busy pod to drain")
+    until(lambda: not cluster.get("deployments")["items"] and not cluster.leaders(), "the rest to go")
     cluster.release("last")
     until((cluster.frames / "last.exr").exists, "the render to finish")
     assert cluster.get("hjob", "last")["status"]["jid"]
     assert "deletionTimestamp" not in cluster.get("pvc", "harrow-data")["metadata"]
-    cluster.kubectl("delete", "pod", pod, "--force", "--grace-period=0")  # or it waits an hour for a server
+    cluster.kubectl("delete", "pods", "--all", "--force", "--grace-period=0")  # or a blade waits an hour for a server
     cluster.kubectl("delete", "namespace", "harrow", "--timeout=90s")
