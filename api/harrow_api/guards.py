@@ -1,6 +1,7 @@
 """What every request passes through: caps on its size and time, the origin rule, and the log of slow ones."""
 
 import asyncio
+import json
 import logging
 import time
 from dataclasses import dataclass
@@ -13,6 +14,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from harrow.errors import HarrowError
 from harrow_api.access import identify
+from harrow_engine import notices
 from harrow_engine.farm.farm import Farm
 
 log = logging.getLogger(__name__)
@@ -94,13 +96,19 @@ class Guards:
         room = self._for_scripts if scope["path"] in SCRIPT_PATHS else self._for_others
         body = _Body(scope, headers, receive, room)
 
-        async def send_and_close(message: Message) -> None:
-            if message["type"] == "http.response.start" and body.must_close(message["status"]):
-                message = {**message, "headers": [*message.get("headers", ()), (b"connection", b"close")]}
+        warnings: list[str] = []
+        notices.for_caller.set(warnings)
+
+        async def send_with_headers(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                added = [(b"warning", f"299 - {json.dumps(text[:500])}".encode()) for text in sorted({*warnings})[:10]]
+                if body.must_close(message["status"]):
+                    added.append((b"connection", b"close"))
+                message = {**message, "headers": [*message.get("headers", ()), *added]}
             await send(message)
 
         try:
-            await self._for_origin(headers)(scope, body.receive, send_and_close)
+            await self._for_origin(headers)(scope, body.receive, send_with_headers)
         finally:
             room.free += body.size
         took, slow = time.monotonic() - began, self.farm.settings.server.slow_request_seconds

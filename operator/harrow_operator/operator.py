@@ -12,6 +12,7 @@ from harrow_engine.elastic.scaler import Scaler
 from harrow_engine.farm.changes import Changes
 from harrow_engine.farm.farm import HARROW
 from harrow_engine.intake import Intake
+from harrow_engine.notices import warn_caller
 from harrow_operator import crds
 from harrow_operator.blades.driver import Deployments
 from harrow_operator.blades.manifests import BUCKET_LABEL
@@ -115,6 +116,7 @@ class Operator:
         job = self.farm.jobs_by_uid.get(resource.metadata.uid or "")
         self.farm.record(job, HARROW, "warn", warning if job else f"{resource.kind} {resource.name}: {warning}")
         self.events.post(resource.kind, resource.name, resource.metadata.uid, "MayBeReverted", warning, True)
+        warn_caller(warning)
 
     def _note_branches(self, changes: Changes) -> None:
         if any(kind == "Branch" for kind, _ in changes.documents):

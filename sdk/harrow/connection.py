@@ -2,6 +2,7 @@
 
 import http.client
 import json
+import logging
 import selectors
 import ssl
 import time
@@ -92,6 +93,8 @@ class Connection:
             if reply.status >= 300 and reply.status != 416:  # 416 only says that a log has nothing new
                 raise self._refusal(method, reply)
             self.has_answered = True
+            for warning in reply.headers.get_all("Warning", ()):
+                logging.getLogger("harrow").warning("Warning: %s", warning.removeprefix("299 - ").strip('"'))
             return reply
 
     def _kept(self) -> http.client.HTTPConnection | None:

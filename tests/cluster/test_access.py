@@ -48,7 +48,7 @@ def test_kubectl_users_are_held_to_their_own_jobs_and_wranglers_are_not(cluster)
     assert refusal(wrangler, "patch", "hjob", "mine", *resume) == refusal(artist, "delete", "hjob", "mine") == ""
 
 
-def test_a_job_from_git_never_reruns_and_an_edit_of_what_git_says_is_warned_about(cluster):
+def test_a_job_from_git_never_reruns_and_an_edit_of_what_git_says_is_warned_about(cluster, caplog):
     def sync():
         text = json.dumps(job("synced", "true", pool="default", priority=1))
         options = "--server-side", "--field-manager=argocd-controller", "--force-conflicts"
@@ -60,6 +60,7 @@ def test_a_job_from_git_never_reruns_and_an_edit_of_what_git_says_is_warned_abou
     cluster.api.edit("Job", "synced", {"priority": 5})
     warnings = [event["detail"] for event in cluster.api.events("synced") if event["action"] == "warn"]
     assert warnings == ["Argo CD manages spec.priority, and may revert this edit"]
+    assert caplog.messages == [f"Warning: {warnings[0]}"]
     until(lambda: "MayBeReverted" in cluster.events("synced"), "an Event")
     sync()
     assert cluster.outcomes("synced") == [["succeeded"]]

@@ -55,6 +55,20 @@ def test_a_failure_that_is_no_obstacle_is_shown_too(page, farm):
     expect(page.locator(".why")).to_have_text("Why it failedThe store lost this job")
 
 
+def test_a_warning_in_a_reply_is_shown(page, farm):
+    """Only a cluster has GitOps tools to warn of, so the header is put into a real reply."""
+    jid = farm.submit(job("true", service="absent"))
+
+    def warn(route):
+        reply = route.fetch()
+        route.fulfill(response=reply, headers=reply.headers | {"Warning": '299 - "Flux may revert this edit"'})
+
+    page.route(re.compile("/(bulk|pause)$"), warn)
+    page.goto(f"/#/jobs/{jid}")
+    press(page, "Pause")
+    expect(page.get_by_role("status")).to_contain_text("Flux may revert this edit")
+
+
 def test_retry_on_a_stale_page_spares_the_render_that_someone_else_restarted(page, farm, tmp_path):
     jid = farm.submit(job("sh", "-c", f"test -e {tmp_path}/fixed && sleep 60"))
     farm.wait(jid)

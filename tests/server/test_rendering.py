@@ -147,3 +147,10 @@ def test_applying_a_job_again_keeps_a_pause_that_the_manifest_does_not_mention(f
     farm.api.post("/jobs/job/pause").raise_for_status()
     assert farm.api.put("/jobs/job", json=job("true")).json()["status"]["phase"] == "Paused"
     assert farm.api.put("/jobs/job", json=job("true", paused=False)).json()["status"]["phase"] == "Pending"
+
+
+def test_a_pool_that_is_to_run_as_the_owner_starts_no_local_blade_that_would_not(start_farm):
+    farm = start_farm("--local-blades", settings={"pools": {"default": {"blades": {"runAsOwner": True}}}})
+    jid = farm.submit(job("true"))
+    wait_until(lambda: "runAsOwner is for pods" in farm.api.get(f"/jobs/{jid}/why").text)
+    assert farm.api.get("/blades").json()["items"] == []

@@ -20,6 +20,7 @@ from harrow_engine.settings.elastic import JobState
 
 log = logging.getLogger(__name__)
 
+NO_OWNERS = "runAsOwner is for pods; elsewhere, start the blades yourself with `harrow blade --owners`"
 NO_LAUNCHER = "this server has no way to start blades; give it --local-blades, or elastic.baseQueue in its settings"
 _FATES = {"evicted": "was preempted", "memory": "was killed for using too much memory"}
 
@@ -74,6 +75,9 @@ class Fleet:
         launcher, capacity = self.chosen(), elastic_buckets(self.farm.policy).get(bucket)
         if launcher is None:
             self.scaler.planner.launch_failed(bucket, "NoDriver", NO_LAUNCHER)
+            self.scaler.wake()
+        elif capacity and elastic_pools(self.farm.policy)[bucket.pool].run_as_owner:
+            self.scaler.planner.launch_failed(bucket, "NotSupported", NO_OWNERS)
             self.scaler.wake()
         elif capacity:  # the pool may have changed while a hook ran
             settings, options = self.farm.settings, self.scaler.planner.options[bucket]

@@ -45,5 +45,8 @@ export const namesOf = async (plural) => (await list(`/${plural}`)).map((it) => 
 export async function send(method, route, body) {
   const content = body ? { body: JSON.stringify(body), headers: { "Content-Type": "application/json" } } : {};
   const response = await request(`/api/v1${route}`, { method, ...content });
+  for (const [quoted] of (response.headers.get("Warning") ?? "").matchAll(/"(?:[^"\\]|\\.)*"/g)) {
+    dispatchEvent(new CustomEvent("farm-warning", { detail: JSON.parse(quoted) }));
+  }
   return response.status === 204 ? null : response.json();
 }

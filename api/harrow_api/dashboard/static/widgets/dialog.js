@@ -91,3 +91,5 @@ export function changedFields(elements, spec) {
   const values = [...elements].filter((it) => it.name && it.name !== "name").map((it) => [it.name, read(it)]);
   return Object.fromEntries(values.filter(([name, value]) => value !== (spec[name] ?? null)));
 }
+
+addEventListener("farm-warning", (event) => toast(event.detail, "error"));
