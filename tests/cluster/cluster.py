@@ -2,9 +2,12 @@
 
 import json
 import os
+import socket
 import subprocess
 import time
+from contextlib import suppress
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import psutil
 
@@ -78,6 +81,13 @@ class Cluster:
 
     @property
     def api(self):
+        """A Service follows its pods a moment after Kubernetes shows them, so this waits until it connects."""
+
+        def connects():
+            with suppress(OSError), socket.create_connection((urlsplit(self.url).hostname, 8080), timeout=2):
+                return True
+
+        wait_until(connects, "the server's Service to connect", PATIENCE)
         return Client(self.url, self.token, self.ca_file)
 
     def attempt(self, program, *arguments, text=None):

@@ -2,6 +2,7 @@
 
 import subprocess
 import time
+from contextlib import suppress
 
 import pytest
 
@@ -60,7 +61,12 @@ def settled(cluster):
         return cluster.get("pods", "-l", "app.kubernetes.io/component=server")["items"]
 
     until(lambda: len(servers()) == 2 and len(cluster.leaders()) == 1, "two servers, of which one leads")
-    cluster.api.patiently(cluster.api.whoami, time.monotonic() + 60)
+
+    def answers():
+        with suppress(Unavailable):
+            return cluster.api.whoami()
+
+    until(answers, "the leader to get the traffic")
 
 
 def test_running_tasks_outlive_a_killed_leader_and_a_rollout(cluster):
