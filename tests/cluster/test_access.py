@@ -1,10 +1,12 @@
 import json
+import subprocess
 
 import pytest
 
 from harrow import Client
 from harrow.errors import Forbidden, Unauthenticated
 from tests.cluster.cluster import job, manifest, until
+from tests.support.processes import HARROW
 
 
 def account(cluster, name, role=None):
@@ -48,7 +50,7 @@ def test_kubectl_users_are_held_to_their_own_jobs_and_wranglers_are_not(cluster)
     assert refusal(wrangler, "patch", "hjob", "mine", *resume) == refusal(artist, "delete", "hjob", "mine") == ""
 
 
-def test_a_job_from_git_never_reruns_and_an_edit_of_what_git_says_is_warned_about(cluster, caplog):
+def test_a_job_from_git_never_reruns_and_an_edit_of_what_git_says_is_warned_about(cluster):
     def sync():
         text = json.dumps(job("synced", "true", pool="default", priority=1))
         options = "--server-side", "--field-manager=argocd-controller", "--force-conflicts"
@@ -57,10 +59,13 @@ def test_a_job_from_git_never_reruns_and_an_edit_of_what_git_says_is_warned_abou
 
     sync()
     cluster.api.edit("Job", "synced", {"comment": "not in Git"})
-    cluster.api.edit("Job", "synced", {"priority": 5})
+    farm = {"HARROW_URL": cluster.url, "HARROW_TOKEN": cluster.token}
+    edit = subprocess.run(
+        [HARROW, "edit", "synced", "priority=5"], env=farm, capture_output=True, text=True, check=True
+    )
     warnings = [event["detail"] for event in cluster.api.events("synced") if event["action"] == "warn"]
     assert warnings == ["Argo CD manages spec.priority, and may revert this edit"]
-    assert caplog.messages == [f"Warning: {warnings[0]}"]
+    assert f"Warning: {warnings[0]}" in edit.stderr
     until(lambda: "MayBeReverted" in cluster.events("synced"), "an Event")
     sync()
     assert cluster.outcomes("synced") == [["succeeded"]]
