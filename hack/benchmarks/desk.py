@@ -13,12 +13,13 @@ from itertools import cycle
 from websockets.sync.client import connect
 
 from hack.benchmarks import Row, duration, medians_in_turn, running_farm, seconds
+from harrow_api.native.farm import Pace
 from harrow_blade import messages
 from tests.dashboard.browser import chromium, sign_in
 from tests.support.processes import HARROW, job
 
 JOBS, TASKS, WATCHERS = 10_000, 100_000, 20
-WINDOW_SECONDS, ROUNDS = 12, 4
+WINDOW_SECONDS, ROUNDS = 15, 4
 PAGES = {
     "Jobs": "jobs",
     "Jobs, searched and sorted": "jobs?search=shot&sort=priority",
@@ -121,7 +122,9 @@ def watching(farm, refreshes):
             delay = summary.json()["refreshSeconds"]
 
     with ThreadPoolExecutor(WATCHERS) as pool:
-        watchers = [pool.submit(watch, urls, 0.3 * place) for place, urls in zip(range(WATCHERS), cycle(refreshes))]
+        # Spread as they would be after a while, not opened all at once.
+        delays = [Pace.BUSY_SECONDS_APART * place for place in range(WATCHERS)]
+        watchers = [pool.submit(watch, urls, delay) for delay, urls in zip(delays, cycle(refreshes))]
         try:
             yield
         finally:

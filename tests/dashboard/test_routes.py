@@ -3,6 +3,7 @@
 import json
 from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
+from types import SimpleNamespace
 
 import pytest
 
@@ -162,3 +163,11 @@ def test_only_the_dashboards_own_files_are_served(farm):
     assert "default-src 'none'" in page.headers["content-security-policy"]
     assert anyone.get("/", headers={"If-None-Match": page.headers["etag"]}).status_code == 304
     assert anyone.get("/dashboard/..%2Ffiles.py").status_code == 404
+
+
+def test_a_busy_server_spreads_refreshes_wider(monkeypatch):
+    clock = SimpleNamespace(monotonic=lambda: 0, process_time=lambda: 0)
+    monkeypatch.setattr("harrow_api.native.farm.time", clock)
+    pace = Pace()
+    clock.monotonic, clock.process_time = (lambda: 2), (lambda: 1)
+    assert [pace.next_turn() for _ in range(3)] == [1.5, 2.25, 3]

@@ -20,13 +20,19 @@ class Pace:
     """Hands out turns to refresh, so that all watchers together cost the server about the same, however many."""
 
     LEAST_SECONDS, SECONDS_APART, MOST_SECONDS = 1.5, 0.3, 30
+    BUSY_SECONDS_APART, BUSY_CPU = 0.75, 0.25  # dispatch comes first once the server uses this much of a core
 
     def __init__(self) -> None:
         self._last_turn = 0.0
+        self._apart, self._measured, self._cpu = self.SECONDS_APART, time.monotonic(), time.process_time()
 
     def next_turn(self) -> float:
         now = time.monotonic()
-        wait = min(max(self.LEAST_SECONDS, self._last_turn + self.SECONDS_APART - now), self.MOST_SECONDS)
+        if now > self._measured + 1:
+            busy = time.process_time() - self._cpu > self.BUSY_CPU * (now - self._measured)
+            self._apart = self.BUSY_SECONDS_APART if busy else self.SECONDS_APART
+            self._measured, self._cpu = now, time.process_time()
+        wait = min(max(self.LEAST_SECONDS, self._last_turn + self._apart - now), self.MOST_SECONDS)
         self._last_turn = now + wait
         return wait
 
