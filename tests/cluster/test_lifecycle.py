@@ -1,11 +1,14 @@
 import json
 import shutil
 import subprocess
+import time
+from contextlib import contextmanager, suppress
 
 import httpx
 import pytest
 
 from tests.cluster.cluster import held, job, pool, until
+from tests.support import wait_until
 
 pytestmark = pytest.mark.alone
 
@@ -26,19 +29,36 @@ def test_an_older_crd_is_reported_and_an_upgrade_mends_it_under_a_running_task(c
     assert cluster.outcomes("upgrade") == [["succeeded"]]
 
 
-def test_a_job_is_noticed_although_the_watches_packets_are_dropped(cluster):
+@contextmanager
+def open_connections_dropped(cluster):
     address = cluster.leaders()[0]["status"]["podIP"]
-    sockets = subprocess.check_output(["ss", "-Htn", f"sport = :6443 and dst {address}"], text=True).splitlines()
-    assert len(sockets) >= 7
-    ports = ", ".join(line.split()[-1].rpartition(":")[2] for line in sockets)
+
+    def connections():
+        found = subprocess.check_output(["ss", "-Htn", f"sport = :6443 and dst {address}"], text=True).splitlines()
+        return len(found) >= 7 and found
+
+    ports = ", ".join(line.split()[-1].rpartition(":")[2] for line in until(connections, "seven watches"))
     rules = f"type filter hook input priority 0; ip saddr {address} tcp sport {{ {ports} }} drop;"
     subprocess.run(["nft", f"table ip deaf {{ chain input {{ {rules} }}; }}"], check=True)  # the cluster's own network
     try:
-        cluster.apply(job("unheard", "true", pool="default", paused=True))
-        cluster.condition("hjob", "unheard", "Waiting")
-        until(lambda: any("watch is silent" in it["detail"] for it in cluster.api.events()), "it to say so")
+        yield
     finally:
         subprocess.run(["nft", "delete table ip deaf"], check=True)
+
+
+def test_a_job_is_noticed_although_the_watches_packets_are_dropped(cluster):
+    def said_so():
+        return any("watch is silent" in it["detail"] for it in cluster.api.events()) or time.sleep(0.4)
+
+    # A watch that connects anew in time has nothing to confess, so it may take more than one try to catch it silent.
+    for number in range(3):
+        with open_connections_dropped(cluster):
+            cluster.apply(job(f"unheard{number}", "true", pool="default", paused=True))
+            cluster.condition("hjob", f"unheard{number}", "Waiting")
+            with suppress(AssertionError):
+                wait_until(said_so, "it to say so", 40)
+                break
+    assert said_so()
 
 
 def lose_the_store(cluster):

@@ -136,6 +136,12 @@ def test_pools_that_differ_in_running_as_the_owner_do_not_borrow_from_each_other
     assert not farm.run()
 
 
+def test_a_blade_whose_pool_is_gone_borrows_nothing(farm):
+    farm.submit(1)
+    farm.blade(pool="deleted")
+    assert not farm.run()
+
+
 def test_a_wrangler_can_change_and_clear_a_blades_pools(farm):
     farm.apply("Pool", "maya")
     blade = farm.blade(excluded_pools=["default"])

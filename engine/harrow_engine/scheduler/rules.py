@@ -128,6 +128,8 @@ def _software(blades: Blades) -> tuple[Any, ...]:
 
 def _may_borrow(policy: Policy, home: str, pool: str) -> bool:
     ours, theirs = (spec.blades if (spec := policy.pools.get(name)) else None for name in (home, pool))
+    if home and home not in policy.pools:
+        return False  # its pool is gone, and with it all that was known of its software
     if theirs and theirs.run_as_owner and not (ours and ours.run_as_owner):
         return False  # its frames would not be the artist's
     if ours is None or ours.borrow == "any":
