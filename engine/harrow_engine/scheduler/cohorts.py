@@ -26,9 +26,10 @@ class CohortKey(NamedTuple):
 
 
 class Cohort:
-    __slots__ = ("key", "lanes", "limits", "need", "profiles", "service", "unhindered")
+    __slots__ = ("bit", "key", "lanes", "limits", "need", "profiles", "service", "unhindered")
 
-    def __init__(self, key: CohortKey, limits: list[Limit]) -> None:
+    def __init__(self, key: CohortKey, limits: list[Limit], bit: int) -> None:
+        self.bit = bit  # its own among the cohorts of the moment, so that a set of them is one number
         self.key = key
         self.limits = limits
         self.need = key.requirement.capacity

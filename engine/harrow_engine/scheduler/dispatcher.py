@@ -13,8 +13,8 @@ from harrow_engine.scheduler.cohorts import Cohort, Lane
 from harrow_engine.scheduler.index import Index
 from harrow_engine.scheduler.room import Room
 from harrow_engine.state.blade import Blade
-from harrow_engine.state.branch import Branch
-from harrow_engine.state.contender import Contender, Rank
+from harrow_engine.state.branch import Branch, Queue
+from harrow_engine.state.contender import Contender
 from harrow_engine.state.job import Job
 
 
@@ -66,10 +66,10 @@ class Dispatcher:
     def _standing(self, cohort: Cohort) -> list[object]:
         tier = self.index.policy.tiers.get(cohort.key.tier)
         standing: list[object] = [-tier.priority if tier else 0, cohort.key.tier]
-        contender: Contender = self.index.tree.root
+        contender: Branch | Queue | Job = self.index.tree.root
         while not isinstance(contender, Job):
-            standing.append(rank := contender.waiting[cohort][0])
-            contender = rank[-1]
+            contender = next(contender.ranking.having(cohort.bit))
+            standing.append(contender.rank)
         return standing
 
     def _offer(self, cohort: Cohort, below: dict[Contender, None]) -> Iterator[tuple[Blade, Lane]]:
@@ -89,7 +89,7 @@ class Dispatcher:
             fits = blade.free.holds(cohort.need)
             if lane := self._choose(blade):
                 yield blade, lane
-            elif not fits and not _descend(root, [cohort], None, self._may_hold):
+            elif not fits and not _descend(root, cohort.bit, None, self._may_hold):
                 return
             elif likely is None:  # it minds where it runs, and the likeliest place is one that has just been left
                 likely = [freed for freed in index.freed if freed.profile in cohort.profiles]
@@ -119,13 +119,13 @@ class Dispatcher:
         self._drop_hold(blade)
         now, accepts = index.timers.now(), partial(self._accepts, blade)
         for band in blade.profile.bands.values() if root.rank else ():
-            cohorts = [
-                cohort
-                for cohort in band
-                if cohort in root.waiting
-                and (cohort.unhindered or not rules.cohort_obstacle(index.policy, cohort, host, now))
-            ]
-            if cohorts and (lane := _descend(root, cohorts, host, accepts)):
+            wanted = 0
+            for cohort in band:
+                if cohort.unhindered or (
+                    cohort in root.waiting and not rules.cohort_obstacle(index.policy, cohort, host, now)
+                ):
+                    wanted |= cohort.bit
+            if wanted & root.kinds and (lane := _descend(root, wanted, host, accepts)):
                 if blade.free.holds(lane.cohort.need):
                     if was_held:  # what room is left may go to work that the hold kept out
                         index.freed[blade] = None
@@ -190,26 +190,16 @@ def _in_the_running(contender: Contender, cohort: Cohort) -> bool:
     return contender.rank is not None
 
 
-def _merged(lists: list[list[Rank]]) -> Iterator[Rank]:
-    """The best comes twice, since it is nearly always taken, and is far cheaper to find without merging."""
-    yield min([ranks[0] for ranks in lists])
-    yield from heapq.merge(*lists)
-
-
 def _descend(
-    contender: Contender, cohorts: list[Cohort], host: str | None, accepts: Callable[[Lane], bool]
+    contender: Branch | Queue | Job, wanted: int, host: str | None, accepts: Callable[[Lane], bool]
 ) -> Lane | None:
-    """The first acceptable lane below a contender, among `cohorts`, all of which it has work in."""
+    """The first acceptable lane below a contender, among the cohorts whose bits are `wanted`."""
     if isinstance(contender, Job):
-        lanes: list[Lane] = [contender.waiting[cohort] for cohort in cohorts]
+        lanes: list[Lane] = [lane for cohort, lane in contender.waiting.items() if cohort.bit & wanted]
         return next(filter(accepts, sorted(lanes, key=Lane.first) if len(lanes) > 1 else lanes), None)
     if host and isinstance(contender, Branch) and rules.branch_host_obstacle(contender, host):
         return None
-    lists: list[list[Rank]] = [contender.waiting[cohort] for cohort in cohorts]
-    previous = None
-    for rank in _merged(lists) if len(lists) > 1 else lists[0]:
-        if (child := rank[-1]) is not previous:
-            if lane := _descend(child, [cohort for cohort in cohorts if cohort in child.waiting], host, accepts):
-                return lane
-            previous = child
+    for child in contender.ranking.having(wanted):
+        if lane := _descend(child, wanted, host, accepts):
+            return lane
     return None

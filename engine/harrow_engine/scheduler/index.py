@@ -31,6 +31,7 @@ class Index:
         self.freed: dict[Blade, None] = {}  # blades that may be able to start something
         self.moved: list[Job] = []  # to another branch, by a change of policy; the farm has yet to store that
         self.stale = False  # the policy has changed
+        self._bits = 0  # those that cohorts have
         self._choosy: dict[Cohort, None] = {}  # cohorts that wait for some blades only while those are there
         self._measuring: dict[Cohort, None] = {}  # cohorts whose service asks for metrics
         self._waiters = Waiters(self.tree)
@@ -131,7 +132,7 @@ class Index:
         limits = [self.limit(name) for name in (*requirement.limits, *requirement.optional_limits)]
         owner = job.owner if any(owner_at_cap(limit, job.owner) for limit in limits) else ""
         key = CohortKey(job.spec.tier, job.spec.pool, job.spec.pool_exclusive, requirement, owner)
-        lane.cohort = self.cohorts.get(key) or self._add_cohort(Cohort(key, limits))
+        lane.cohort = self.cohorts.get(key) or self._add_cohort(key, limits)
         lane.cohort.lanes[lane] = None
         self._waiters.add_lane(lane)
 
@@ -141,13 +142,16 @@ class Index:
         del cohort.lanes[lane]
         if not cohort.lanes:
             del self.cohorts[cohort.key]
+            self._bits ^= cohort.bit
             self._choosy.pop(cohort, None)
             self._measuring.pop(cohort, None)
             self._waiters.remove(cohort)
             for profile in cohort.profiles:
                 profile.remove_cohort(cohort)
 
-    def _add_cohort(self, cohort: Cohort) -> Cohort:
+    def _add_cohort(self, key: CohortKey, limits: list[Limit]) -> Cohort:
+        cohort = Cohort(key, limits, bit=~self._bits & (self._bits + 1))  # the lowest that is free
+        self._bits |= cohort.bit
         for atom in cohort.service.atoms - self._keys - self._patterns:
             self._learn(atom)
         self.cohorts[cohort.key] = cohort

@@ -6,8 +6,9 @@ from harrow.resources.branch import BranchSpec
 from harrow.resources.tier import SchedulingMode
 from harrow_engine.policy import Policy
 from harrow_engine.state.branch import Branch, Queue
-from harrow_engine.state.contender import Contender, Rank
+from harrow_engine.state.contender import Contender
 from harrow_engine.state.job import Job
+from harrow_engine.state.ranking import Rank
 
 QUEUE_PRIORITY = 99
 LOG_WEIGHT_PER_POINT = math.log(1.1)
@@ -42,16 +43,17 @@ def mode_of(policy: Policy, tier: str) -> SchedulingMode:
 
 
 def job_rank(job: Job, mode: SchedulingMode) -> Rank:
+    """Every mode gives the same shape, since jobs of all tiers stand in one ranking."""
     priority = job.spec.priority
     match mode:
         case "P+FIFO":
-            return -priority, job.jid, job
+            return -priority, 0, 0, job.jid, job
         case "P+RR":
-            return -priority, job.served, job.jid, job
+            return -priority, 0, job.served, job.jid, job
         case "P+ATCL":
-            return -priority, job.running_tasks, job.jid, job
+            return -priority, job.running_tasks, 0, job.jid, job
         case "P+ATCL+RR":
             return -priority, job.running_tasks, job.served, job.jid, job
         case "Weighted":
             assert job.parent
-            return _surplus(priority, job, job.parent.parent.spec), job.served, job.jid, job
+            return _surplus(priority, job, job.parent.parent.spec), 0, job.served, job.jid, job

@@ -55,7 +55,7 @@ class Room:
             if (each := spec.max_per_host) is not None:
                 yield (limit, ("hosts",)), self._left_on(hosts, limit, each, limit.tally().hosts)
 
-    def _left_on(self, hosts: list[str], capped: object, each: int, running: Counter[str]) -> int:
+    def _left_on(self, hosts: list[str], capped: object, each: int, running: dict[str, int]) -> int:
         if (key := (id(capped), id(hosts))) not in self._on_hosts:
-            self._on_hosts[key] = each + sum(max(0, each - running[host]) for host in hosts)
+            self._on_hosts[key] = each + sum(max(0, each - running.get(host, 0)) for host in hosts)
         return self._on_hosts[key]

@@ -69,7 +69,7 @@ def mask_obstacle(branch: Branch, host: str) -> Obstacle | None:
 
 def branch_host_obstacle(branch: Branch, host: str) -> Obstacle | None:
     cap = branch.spec.max_running_tasks_per_host
-    if cap is not None and branch.hosts[host] >= cap:
+    if cap is not None and branch.hosts.get(host, 0) >= cap:
         return Obstacle("BranchHostFull", branch.path)
     return mask_obstacle(branch, host)
 
@@ -105,7 +105,7 @@ def cohort_obstacles(policy: Policy, cohort: Cohort, host: str | None, now: floa
             yield Obstacle("LimitFull", limit.name)
         elif _full(limit, key.owner, spec.max_per_owner, host):
             yield Obstacle("OwnerLimitFull", limit.name)
-        elif spec.max_per_host is not None and limit.tally().hosts[host or ""] >= spec.max_per_host:
+        elif spec.max_per_host is not None and limit.tally().hosts.get(host or "", 0) >= spec.max_per_host:
             yield Obstacle("HostLimitFull", limit.name)
 
 

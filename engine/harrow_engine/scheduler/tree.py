@@ -1,10 +1,9 @@
-"""The tree of contenders, with each one's children kept in order for each cohort.
+"""The tree of contenders, with each one's children kept in order.
 
-A child is in its parent's list for a cohort exactly when it may start something and has work of that cohort. So the
-first entry of each list, from the root down, is the cohort's next job, and nothing that cannot run is ever scanned.
+A child is in its parent's ranking exactly when it may start something and has work. So the first child that has work
+of a cohort, from the root down, leads to the cohort's next job.
 """
 
-from bisect import bisect_left, insort
 from collections import defaultdict
 from collections.abc import Iterable
 from itertools import count
@@ -14,9 +13,10 @@ from harrow_engine.policy import Policy
 from harrow_engine.scheduler import ranks, rules
 from harrow_engine.scheduler.cohorts import Cohort, Lane
 from harrow_engine.state.branch import Branch, Queue, paths_down_to
-from harrow_engine.state.contender import Contender, Rank
+from harrow_engine.state.contender import Contender
 from harrow_engine.state.job import Attempt, Job
 from harrow_engine.state.limit import count_on
+from harrow_engine.state.ranking import Rank
 from harrow_engine.timers import Timers
 
 
@@ -83,13 +83,12 @@ class Tree:
 
     def show(self, lane: Lane) -> None:
         if lane.cohort not in lane.job.waiting:
-            lane.job.waiting[lane.cohort] = lane
-            self._link(lane.job, lane.cohort)
+            self.opened[lane.cohort][lane.job] = None
+            _gain(lane.job, lane.cohort, lane)
 
     def hide(self, lane: Lane) -> None:
         if lane.cohort in lane.job.waiting:
-            self._unlink(lane.job, lane.cohort)
-            del lane.job.waiting[lane.cohort]
+            _lose(lane.job, lane.cohort)
 
     def open(self, cohorts: Iterable[Cohort], below: Contender | None = None) -> None:
         for cohort in cohorts:
@@ -97,14 +96,14 @@ class Tree:
 
     def count(self, attempt: Attempt, change: int, served: bool = False) -> None:
         """Account for an attempt that starts or ends, from its job up to the root."""
-        turn = next(self._turns) if served else 0
+        turn, slots, host = next(self._turns) if served else 0, change * attempt.taken.slots, attempt.blade.host.name
         contender: Contender | None = attempt.job
         while contender:
             contender.running_tasks += change
-            contender.running_slots += change * attempt.taken.slots
+            contender.running_slots += slots
             contender.served = turn or contender.served
             if isinstance(contender, Branch):
-                count_on(contender.hosts, attempt.blade.host.name, change)
+                count_on(contender.hosts, host, change)
                 if served and contender.spec.max_tasks_per_second is not None:
                     contender.recent_starts.append(attempt.started)
                     self.timers.at(attempt.started + 1, self._forget_start, contender)
@@ -116,46 +115,56 @@ class Tree:
         self.rerank(branch)
 
     def rerank(self, contender: Contender) -> None:
-        old, new = contender.rank, self._rank(contender)
-        if old == new:
-            return
-        if old and new and contender.parent:
-            for cohort in contender.waiting:
-                siblings = contender.parent.waiting[cohort]
-                del siblings[bisect_left(siblings, old)]
-                insort(siblings, new)
-            contender.rank = new
-            return
-        for cohort in contender.waiting:
-            self._unlink(contender, cohort)
+        old, new, parent = contender.rank, self._rank(contender), contender.parent
         contender.rank = new
-        for cohort in contender.waiting:
-            self._link(contender, cohort)
+        if not contender.kinds or old == new:
+            return
+        if not old:
+            self.open(contender.waiting, contender)
+        if not parent:
+            return
+        if old:
+            parent.ranking.remove(old)
+        if new:
+            parent.ranking.add(new)
+        if not (old and new):
+            for cohort in contender.waiting:
+                _count_child(parent, cohort, +1 if new else -1)
 
     def _rank(self, contender: Contender) -> Rank | None:
         if isinstance(contender, Job):
             if contender.parent is None or any(rules.job_obstacles(contender, self.timers.now())):
                 return None
             return ranks.job_rank(contender, ranks.mode_of(self.policy, contender.spec.tier))
-        assert isinstance(contender, Branch | Queue)
-        if isinstance(contender, Branch) and rules.branch_obstacle(contender):
-            return None
+        if isinstance(contender, Branch):
+            return None if rules.branch_obstacle(contender) else ranks.child_rank(contender)
+        assert isinstance(contender, Queue)
         return ranks.child_rank(contender)
 
-    def _link(self, contender: Contender, cohort: Cohort) -> None:
-        self.opened[cohort][contender] = None
-        while contender.rank and (parent := contender.parent):
-            if siblings := parent.waiting.get(cohort):
-                insort(siblings, contender.rank)
-                return
-            parent.waiting[cohort] = [contender.rank]
-            contender = parent
 
-    def _unlink(self, contender: Contender, cohort: Cohort) -> None:
-        while contender.rank and (parent := contender.parent):
-            siblings = parent.waiting[cohort]
-            del siblings[bisect_left(siblings, contender.rank)]
-            if siblings:
-                return
-            del parent.waiting[cohort]
-            contender = parent
+def _gain(contender: Contender, cohort: Cohort, held: Lane | int) -> None:
+    """It had no work of this cohort."""
+    had_work = contender.kinds
+    contender.waiting[cohort] = held
+    contender.kinds |= cohort.bit
+    if contender.rank and (parent := contender.parent):
+        (parent.ranking.note_new_kind if had_work else parent.ranking.add)(contender.rank)
+        _count_child(parent, cohort, +1)
+
+
+def _lose(contender: Contender, cohort: Cohort) -> None:
+    del contender.waiting[cohort]
+    contender.kinds ^= cohort.bit
+    if contender.rank and (parent := contender.parent):
+        if not contender.kinds:
+            parent.ranking.remove(contender.rank)
+        _count_child(parent, cohort, -1)
+
+
+def _count_child(parent: Contender, cohort: Cohort, change: int) -> None:
+    if cohort not in parent.waiting:
+        _gain(parent, cohort, change)
+    elif parent.waiting[cohort] + change:
+        parent.waiting[cohort] += change
+    else:
+        _lose(parent, cohort)

@@ -1,14 +1,15 @@
 """The branch tree. Between a branch and its jobs stand its queues."""
 
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Iterator
 
 from harrow.resources.branch import BranchSpec
 from harrow_engine.state.contender import Contender
+from harrow_engine.state.ranking import Ranking
 
 
 class Branch(Contender):
-    __slots__ = ("children", "hosts", "jobs", "queues", "recent_starts", "serial", "spec")
+    __slots__ = ("children", "hosts", "jobs", "queues", "ranking", "recent_starts", "serial", "spec")
     parent: "Branch | None"
 
     def __init__(self, spec: BranchSpec, parent: "Branch | None", serial: int) -> None:
@@ -17,8 +18,9 @@ class Branch(Contender):
         self.serial = serial
         self.children: dict[str, Branch] = {}  # by path
         self.queues: dict[str, Queue] = {}  # by owner; "" with solveJobs
+        self.ranking = Ranking()  # of both
         self.jobs = 0
-        self.hosts: Counter[str] = Counter()  # running tasks
+        self.hosts: dict[str, int] = {}  # running tasks
         self.recent_starts: deque[float] = deque()  # kept only under maxTasksPerSecond
 
     @property
@@ -34,12 +36,13 @@ class Branch(Contender):
 
 
 class Queue(Contender):
-    __slots__ = ("owner", "serial")
+    __slots__ = ("owner", "ranking", "serial")
     parent: Branch
 
     def __init__(self, branch: Branch, owner: str, serial: int) -> None:
         super().__init__(branch)
         self.owner = owner
+        self.ranking = Ranking()  # of its jobs
         self.serial = serial
 
 

@@ -2,20 +2,22 @@
 
 from typing import TYPE_CHECKING, Any
 
+from harrow_engine.state.ranking import Rank
+
 if TYPE_CHECKING:
     from harrow_engine.scheduler.cohorts import Cohort
-
-Rank = tuple[Any, ...]  # sorts best first, is unique among siblings, and ends with the contender itself
+    from harrow_engine.state.branch import Branch, Queue
 
 
 class Contender:
-    __slots__ = ("parent", "rank", "running_slots", "running_tasks", "served", "waiting")
+    __slots__ = ("kinds", "parent", "rank", "running_slots", "running_tasks", "served", "waiting")
 
-    def __init__(self, parent: "Contender | None") -> None:
+    def __init__(self, parent: "Branch | Queue | None") -> None:
         self.parent = parent
         self.rank: Rank | None = None  # None while nothing in it may start
         self.running_tasks = 0
         self.running_slots = 0
         self.served = 0  # the number of the last dispatch that went to it
-        # For each cohort, the ranks of the children that have such work, in order. A job has its lane there.
+        # For each cohort, how many of its ranked children have such work. A job has its lane there.
         self.waiting: dict[Cohort, Any] = {}
+        self.kinds = 0  # the bits of those cohorts

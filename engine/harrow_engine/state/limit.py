@@ -1,7 +1,5 @@
 """Who uses how much of a counted thing."""
 
-from collections import Counter
-
 from harrow.resources.limit import LimitSpec
 
 
@@ -15,13 +13,14 @@ class Tally:
 
     def __init__(self) -> None:
         self.tasks = 0
-        self.hosts: Counter[str] = Counter()
+        self.hosts: dict[str, int] = {}
 
 
-def count_on(hosts: Counter[str], host: str, change: int) -> None:
-    """Keep only hosts that run something, so that the counter's length is their number."""
-    hosts[host] += change
-    if not hosts[host]:
+def count_on(hosts: dict[str, int], host: str, change: int) -> None:
+    """Keep only hosts that run something, so that the dict's length is their number."""
+    if tasks := hosts.get(host, 0) + change:
+        hosts[host] = tasks
+    else:
         del hosts[host]
 
 
