@@ -1,6 +1,6 @@
 """What a blade says, checked: a blade runs users' commands, and nothing it sends may harm the store."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
@@ -11,6 +11,7 @@ from harrow_engine.identity import Placement, Principal
 from harrow_engine.state.blade import BladeFacts
 from harrow_engine.state.capacity import Capacity
 
+MALFORMED = (ValueError, LookupError, TypeError, ArithmeticError)  # what reading a bad message can raise
 MEMORY_GRAIN = 256 * 2**20
 
 Amount = Annotated[int, Field(ge=0, le=2**62)]
@@ -68,7 +69,7 @@ class Expansion(_Report):
     script: bytes
 
 
-class Ending(_Report):
+class _Ending(_Report):
     key: Key
     code: Annotated[int, AfterValidator(lambda code: max(-(2**31), min(code, 2**31 - 1)))]
     seconds: float
@@ -78,7 +79,8 @@ class Ending(_Report):
     cause: Cause | Literal[""] = ""
     message: Annotated[str, AfterValidator(lambda text: text[:2000].replace("\0", " "))] = ""
 
-    def result(self) -> Result:
-        return Result(
-            self.code, self.cause, self.message, self.seconds, self.cpu_seconds, self.peak_memory, self.output_size
-        )
+
+def read_result(report: Any, longest_log: int) -> tuple[Key, Result]:
+    end = _Ending.model_validate(report)
+    output_size = min(end.output_size, longest_log)
+    return end.key, Result(end.code, end.cause, end.message, end.seconds, end.cpu_seconds, end.peak_memory, output_size)

@@ -10,6 +10,7 @@ import uvicorn
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from harrow.errors import Invalid
+from harrow_api.blades.channel import Channel
 from harrow_api.tractor import wire
 from harrow_blade.messages import MAX_FRAME_BYTES
 from harrow_cli.server import process
@@ -52,7 +53,7 @@ async def answering(app: ASGIApp, listener: socket.socket, settings: ServerSetti
         hang_up_if_cancelled,
         http=wire.Protocol,
         h11_max_incomplete_event_size=MAX_HEAD_BYTES,
-        ws="websockets-sansio",
+        ws=Channel,
         ws_max_size=MAX_FRAME_BYTES,
         ws_ping_interval=None,
         ws_per_message_deflate=False,

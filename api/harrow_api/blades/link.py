@@ -1,0 +1,137 @@
+"""A blade that has joined: its reports go into the farm, and committed orders come out."""
+
+import asyncio
+import logging
+from collections import deque
+from collections.abc import Iterable
+from typing import Any
+
+from harrow_api.blades.channel import Channel
+from harrow_api.blades.orders import message_for
+from harrow_api.blades.reports import MALFORMED, Expansion, Heartbeat, read_result
+from harrow_api.tractor import launching
+from harrow_blade import messages
+from harrow_engine.engine import Engine
+from harrow_engine.farm import blades
+from harrow_engine.farm.changes import Order
+from harrow_engine.state.blade import Blade
+
+log = logging.getLogger(__name__)
+
+UNCOMMITTED_BYTES = 4 * 2**20  # that a blade may send ahead of the store, and as much again for each of its attempts
+_HANG_UP = Order("hang up")
+
+
+class Link:
+    """Frames are dealt with as they arrive, unless an earlier one has to wait. Then the socket is not read."""
+
+    def __init__(self, engine: Engine, channel: Channel, blade: Blade) -> None:
+        self.engine, self.farm, self.channel, self.blade = engine, engine.farm, channel, blade
+        self.ended: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        self._reports: deque[Any] = deque()
+        self._waiting: asyncio.Task[None] | None = None
+        self._ahead = 0
+
+    def open(self, first_reports: Iterable[Any]) -> None:
+        if replaced := self.engine.links.get(self.blade):
+            replaced([_HANG_UP])
+        self.engine.links[self.blade] = self._send
+        heartbeat = self.farm.settings.failures.heartbeat_seconds
+        self.channel.send_frame(messages.pack([{"type": "welcome", "heartbeat_seconds": heartbeat}]))
+        self._reports += first_reports
+        self.channel.divert(self._receive, self.close)
+        self._take_reports()
+
+    def close(self, error: Exception | None = None) -> None:
+        if self.ended.done():
+            return
+        self.ended.set_result(None)
+        if isinstance(error, MALFORMED):
+            log.warning("hung up on blade %s, which sent a malformed message: %r", self.blade.name, error)
+        elif error:
+            log.error("hung up on blade %s", self.blade.name, exc_info=error)
+        if self._waiting:
+            self._waiting.cancel()
+        if self.engine.links.get(self.blade) == self._send:
+            del self.engine.links[self.blade]
+            blades.disconnect(self.farm, self.blade)
+            self.engine.wake()
+
+    def _receive(self, frame: bytes) -> None:
+        self._ahead += len(frame)
+        try:
+            self._reports += messages.unpack_reports(frame)
+        except MALFORMED as error:
+            self.close(error)
+        self._take_reports()
+
+    def _send(self, orders: list[Order]) -> None:
+        try:
+            for frame in messages.frames(filter(None, [message_for(self.farm, self.blade, it) for it in orders])):
+                self.channel.send_frame(frame)
+        except Exception as error:  # the engine's loop is the caller, and must go on for the other blades
+            self.close(error)
+        if _HANG_UP in orders:
+            self.close()
+
+    def _take_reports(self) -> None:
+        if self._waiting or self.ended.done():
+            return
+        self.blade.heard = self.farm.now()
+        try:
+            while self._reports and self._reports[0]["type"] != "expansion":
+                self._take(self._reports.popleft())
+        except Exception as error:
+            self.close(error)
+            return
+        self.engine.wake()
+        if self._reports or self._ahead > UNCOMMITTED_BYTES * (1 + len(self.blade.attempts)):
+            self.channel.pause()
+            self._waiting = asyncio.create_task(self._wait())
+
+    async def _wait(self) -> None:
+        try:
+            if self._reports:  # an expansion, which the attempt's result must not overtake
+                await self._expand(Expansion.model_validate(self._reports.popleft()))
+            else:
+                await self.engine.commit()
+                await self.channel.writable.wait()  # nor may it leave its answers unread
+                self._ahead = 0
+        except Exception as error:
+            self.close(error)
+        else:
+            self._waiting = None
+            self.channel.resume()
+            self._take_reports()
+
+    async def _expand(self, report: Expansion) -> None:
+        if attempt := self.blade.attempts.get(report.key):
+            await launching.expand(self.farm, attempt, report.number, report.siblings, report.script)
+
+    def _take(self, report: Any) -> None:
+        farm, blade = self.farm, self.blade
+        match report["type"]:
+            case "result":
+                blades.report(farm, blade, *read_result(report, self._longest_log))
+            case "output":
+                self._log(report["key"], int(report["offset"]), memoryview(report["data"]).tobytes())
+            case "progress" if attempt := blade.attempts.get(report["key"]):
+                attempt.progress = max(0, min(100, int(report["percent"])))
+            case "heartbeat":
+                blades.measure(farm, blade, Heartbeat.model_validate(report).metrics)
+            case "draining":
+                blades.drain(farm, blade)
+
+    def _log(self, key: messages.Key, offset: int, data: bytes) -> None:
+        end = offset + len(data)
+        if not 0 <= offset <= 2**62:
+            raise ValueError(f"no output starts at byte {offset}")
+        if (attempt := self.blade.attempts.get(key)) and end <= self._longest_log:
+            self.engine.logs.add(attempt, offset, data)
+        if end // messages.ACKNOWLEDGE_OUTPUT_EVERY > offset // messages.ACKNOWLEDGE_OUTPUT_EVERY:
+            self.farm.tell(self.blade, Order("logged", key, end))
+
+    @property
+    def _longest_log(self) -> int:
+        """The blade applies the cap. This stops one that does not, yet spares an attempt that began under a higher."""
+        return 2 * max(self.farm.settings.storage.max_log_bytes, 2**30)
