@@ -48,6 +48,14 @@ def test_a_pages_commands_run_in_order(name, language, interpreter, results, far
     assert [result for result in results if not (tmp_path / result).exists()] == []
 
 
+@pytest.mark.parametrize(("page", "said"), [("README.md", "10 tasks done"), ("docs/tractor.md", "-chaser")])
+def test_a_newcomers_first_command_needs_no_farm(page, said, tmp_path, monkeypatch):
+    monkeypatch.delenv("HARROW_URL", raising=False)
+    (tmp_path / "shot.alf").write_text("Job -subtasks {Task one -chaser view -cmds {RemoteCmd true}}")
+    arguments = re.findall(r"^ *harrow (run .*?)(?:  |$)", (CHECKOUT / page).read_text(), re.MULTILINE)[0].split()
+    assert said in subprocess.check_output([HARROW, *arguments], cwd=tmp_path, stderr=subprocess.STDOUT, text=True)
+
+
 def test_every_manifest_in_the_docs_and_examples_is_valid():
     texts = [(page, block) for page in PAGES for block in blocks(page, "yaml")]
     texts += [(file, file.read_text()) for file in CHECKOUT.glob("examples/**/*.yaml")]
