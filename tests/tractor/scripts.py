@@ -7,7 +7,7 @@ from harrow_api.tractor.script.compiler import compile_job
 
 
 def compiled(text, quoting="tractor"):
-    return compile_job(text if isinstance(text, bytes) else text.encode(), quoting)
+    return compile_job(text if isinstance(text, bytes) else text.encode(), quoting, {}, {})
 
 
 def job(subtasks="Task a", options="", quoting="tractor"):

@@ -1,9 +1,7 @@
-"""Words, quoting and variables, and what is refused."""
+"""Words, quoting and variables, and what is refused as broken."""
 
 import pytest
 
-from harrow.errors import TooLarge
-from harrow_api.tractor.script.statements import MAX_BYTES
 from tests.tractor.scripts import command, compiled, job, refusal, titles
 
 SHOT = """##AlfredToDo 3.0
@@ -182,57 +180,3 @@ def test_format_and_expr_are_worked_out_outside_braces():
 )
 def test_a_broken_script_is_refused_with_its_place_and_cause(script, message):
     assert message in refusal(script)
-
-
-def nested(levels):
-    return "Task a -subtasks {" * (levels - 1) + "Task z -cmds {Cmd a}" + "}" * (levels - 1)
-
-
-def test_a_thousand_levels_are_accepted_and_one_more_is_not():
-    assert len(titles(job(nested(1000)))) == 1000
-    for body in nested(1001), nested(200_000), "Task " + "{" * 2000 + "}" * 2000:
-        with pytest.raises(TooLarge, match="at most 1,000 levels"):
-            job(body)
-
-
-@pytest.mark.parametrize(
-    "body",
-    [
-        "Iterate f -from 1 -to 5000001 -template {Task a}",
-        "Iterate f -from 1 -to 1e300 -template {}",
-        "Iterate f -from 1 -to 3000 -template {Iterate g -from 1 -to 3000 -template {Task a}}",
-        "Iterate f -from 1 -to 99999 -template {Iterate g -from 1 -to 99999 -template {}}",
-        "Assign n 3000; Iterate f -from 1 -to $n -template {Iterate g -from 1 -to $n -template {Task b}}",
-        "Iterate f -from 1 -to 4000 -template {Iterate g -from 1 -to $f -template {Task a}}",
-        "Iterate f -from 1 -to 4000 -template {Assign n $f; Iterate g -from 1 -to ${n} -template {Task a}}",
-    ],
-)
-def test_too_many_copies_are_refused_before_any_is_made(body):
-    """Making the first copy would meet the stray Job, and give another error."""
-    with pytest.raises(TooLarge, match="at most 5,000,000 tasks"):
-        job(body.replace("-template {", "-template {Job; ", 1))
-
-
-@pytest.mark.parametrize(
-    "body",
-    [
-        "Assign f 4000000; Iterate f -from 1 -to 2 -template {Iterate g -from 1 -to $f -by 9 -template {Task a}}",
-        "Assign f 4000000; Iterate n -from 1 -to 2 -template {Assign f 1; Iterate g -from 1 -to $f -template {Task a}}",
-    ],
-)
-def test_copies_are_counted_with_the_values_that_they_will_have(body):
-    assert titles(job(body)) == ["a", "a"]
-
-
-def test_too_many_listed_tasks_are_refused_before_any_is_read():
-    with pytest.raises(TooLarge, match=r"line 5000002, column 1: .* 5,000,000 tasks"):
-        job("Task a\n" * 5_000_001)
-
-
-def test_too_much_text_is_refused_whether_written_or_substituted():
-    with pytest.raises(TooLarge, match="256 MB"):
-        compiled(bytes(MAX_BYTES + 1))
-    with pytest.raises(TooLarge, match="256 MB"):
-        job("Assign a xxxxxxxx\n" + "Assign a $a$a$a$a\n" * 40)
-    with pytest.raises(TooLarge, match="256 MB"):
-        job(f"Iterate f -from 1 -to 1000000 -template {{Task {{{'x' * 1_000_000}}}}}")

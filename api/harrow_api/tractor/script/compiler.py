@@ -27,9 +27,7 @@ class Script(NamedTuple):
     fragment: Fragment
 
 
-def compile_job(
-    content: bytes, quoting: str = "tractor", defaults: Options | None = None, overrides: Options | None = None
-) -> Script:
+def compile_job(content: bytes, quoting: str, defaults: Options, overrides: Options) -> Script:
     """`defaults` and `overrides` are options of the Job that came beside the script."""
     with _reading(content, quoting, 1, 1) as (statements, builder):
         jobs = [statement for statement in statements if statement[0] != "Assign"]
@@ -40,7 +38,7 @@ def compile_job(
         place = jobs[0][1]
         builder.add_tasks([statement for statement in statements if statement[0] == "Assign"], place, 0, False)
         try:
-            return _job(builder, jobs[0], defaults or {}, overrides or {})
+            return _job(builder, jobs[0], defaults, overrides)
         except Invalid as error:
             raise Fault(place, error) from None
 
@@ -74,12 +72,13 @@ def _reading(
     text = decode(content)
     try:
         if _JSON.match(text):
-            yield read_json(text), GraphBuilder(first_tid, first_cid, None)
+            yield read_json(text), GraphBuilder(first_tid, first_cid, None, has_loops=False)
         else:
-            alfred = quoting == "alfred"
+            alfred, has_loops = quoting == "alfred", "Iterate" in text
             # Most scripts have nothing to substitute, and are read a third faster without looking.
-            needed = alfred or any(sign in text for sign in ("$", "[", "\\", "Iterate", "Assign"))
-            yield read_statements(text), GraphBuilder(first_tid, first_cid, Substitution(alfred) if needed else None)
+            needed = alfred or has_loops or any(sign in text for sign in ("$", "[", "\\", "Assign"))
+            substitution = Substitution(alfred) if needed else None
+            yield read_statements(text), GraphBuilder(first_tid, first_cid, substitution, has_loops)
     except Fault as fault:
         raise fault.located(text) from None
 

@@ -1,38 +1,37 @@
-"""Walks a script's tasks, numbers them as Tractor does, and works out what waits for what.
+"""Walks a script's tasks, numbers them as Tractor does, and works out what waits for what."""
 
-Each body is walked by a generator, which yields the walks of the bodies inside it. They are kept on a list, so a
-script's depth costs no Python stack.
-"""
-
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
 from harrow.errors import Invalid
 from harrow.resources.job import MAX_TASKS
+from harrow_api.tractor.script.census import check_size
 from harrow_api.tractor.script.commands import Commands, Defaults
 from harrow_api.tractor.script.instances import Instance, link_instances
-from harrow_api.tractor.script.loops import check_size, loop_values
+from harrow_api.tractor.script.loops import progression
 from harrow_api.tractor.script.reader import read_statements
 from harrow_api.tractor.script.statements import (
     COMMANDS,
+    MAX_COMMANDS,
     MAX_DEPTH,
+    MAX_WAITS,
     TOO_DEEP,
     TOO_MANY,
+    TOO_MANY_WAITS,
     Fault,
     Notes,
     Options,
     Place,
     Statement,
+    Walk,
+    walk_through,
 )
 from harrow_api.tractor.script.substitution import Substitution
 from harrow_api.tractor.script.values import Values, present
 from harrow_engine.graph.nodes import Command, Fragment, Node
 
-MAX_NEEDS = 4 * MAX_TASKS
 _STRUCTURE = frozenset({"-title", "-subtasks", "-cmds"})
 
-Walk = Iterator["Walk"]
 Need = int | str  # a tid, or the name that an Instance gave
 
 
@@ -45,7 +44,7 @@ class _Parent:
 
 
 class GraphBuilder:
-    def __init__(self, first_tid: int, first_cid: int, substitution: Substitution | None) -> None:
+    def __init__(self, first_tid: int, first_cid: int, substitution: Substitution | None, has_loops: bool) -> None:
         self.notes = Notes()
         self.substitution = substitution
         self.halve_backslashes = not (substitution and substitution.alfred)
@@ -55,8 +54,8 @@ class GraphBuilder:
         self._nodes: list[Node] = []
         self._ids: dict[str, int] = {}
         self._instances: list[Instance] = []
-        self._room = MAX_NEEDS
-        self._loops = 0
+        self._has_loops = has_loops
+        self._waits = self._passes = 0
 
     @property
     def last_cid(self) -> int:
@@ -66,12 +65,10 @@ class GraphBuilder:
         return self.substitution.apply(statement) if self.substitution else statement
 
     def add_tasks(self, body: Any, place: Place, parent: int, serial: bool) -> None:
-        walks = [self._walk(self._statements(body, place), _Parent(parent, serial, ()))]
-        while walks:
-            if (inner := next(walks[-1], None)) is None:
-                walks.pop()
-            else:
-                walks.append(inner)
+        statements = self._statements(body, place)
+        if self.substitution and self._has_loops:
+            check_size(statements, serial, self.substitution, self._first_tid + len(self._nodes) - 1, self.last_cid)
+        walk_through(self._walk(statements, _Parent(parent, serial, ())))
 
     def commands(self, options: Options, body: str, place: Place, defaults: Defaults) -> list[Command]:
         compiled = []
@@ -130,18 +127,16 @@ class GraphBuilder:
     def _task(self, statement: Statement, parent: _Parent, depth: int) -> Walk | None:
         _, place, words, options = statement
         tid, gate = self._first_tid + len(self._nodes), parent.gate
-        self._room -= len(gate)
-        if tid > MAX_TASKS or self._room < 0:
-            raise Invalid(TOO_MANY if tid > MAX_TASKS else "too many tasks wait for too many; group them in one Task")
+        self._waits += len(gate)
+        if tid > MAX_TASKS or self._waits > MAX_WAITS:
+            raise Invalid(TOO_MANY if tid > MAX_TASKS else TOO_MANY_WAITS)
         if len(words) > 1:
             raise Invalid(f"a Task has one title, but {words[1][:40]!r} follows it; put the title in braces")
         title = options.get("-title", words[0] if words else "")
-        if options.keys() <= _STRUCTURE:
-            attributes, defaults = None, self.defaults
-            commands = self.commands(options, "-cmds", place, defaults)
-        else:
-            attributes, defaults = self._task_options(options, tid)
-            commands = self.commands(options, "-cmds", place, defaults)
+        plain = options.keys() <= _STRUCTURE
+        attributes, defaults = (None, self.defaults) if plain else self._task_options(options, tid)
+        commands = self.commands(options, "-cmds", place, defaults)
+        if not plain:
             commands += self.commands(options, "-cleanup", place, defaults)
         self._nodes.append((title, parent.tid, gate, tuple(commands), attributes))  # type: ignore[arg-type]
         parent.children.append(tid)
@@ -185,27 +180,22 @@ class GraphBuilder:
 
     def _iterate(self, statement: Statement, parent: _Parent, depth: int) -> Walk:
         assert self.substitution
-        if not self._loops:
-            check_size(statement, self.substitution, len(self._nodes))
         _, place, words, options = self.resolved(statement)
         values = Values("Iterate", options, self.halve_backslashes)
         if len(words) != 1 or "-template" not in options:
             raise Invalid("write Iterate NAME -from N -to M -template {...}")
-        numbers, variables = loop_values(values), self.substitution.variables
+        (count, numbers), variables = progression(values), self.substitution.variables
+        self._passes += count
+        if self._passes > MAX_COMMANDS:
+            raise Invalid(TOO_MANY)
         template, first = (self._statements(values.take(body), place) for body in ("-template", "-subtasks"))
         values.note_unread(self.notes)
         gate, known, hidden = parent.gate, len(parent.children), variables.get(words[0])
         yield self._walk(first, parent, depth + 1)
         if not parent.serial:
             parent.gate += tuple(parent.children[known:])
-        self._loops += 1
-        for number in numbers:
-            self._room -= 1
-            if self._room < 0:
-                raise Invalid(TOO_MANY)
-            variables[words[0]] = number
+        for variables[words[0]] in numbers:
             yield self._walk(template, parent, depth + 1)
-        self._loops -= 1
         variables.pop(words[0], None)
         if hidden is not None:
             variables[words[0]] = hidden
@@ -221,9 +211,9 @@ class GraphBuilder:
         parent.children.append(names[0])
         if parent.serial:
             parent.gate += (names[0],)
-        self._room -= len(parent.gate) + 1
-        if self._room < 0:
-            raise Invalid(TOO_MANY)
+        self._waits += len(parent.gate) + 1
+        if self._waits > MAX_WAITS:
+            raise Invalid(TOO_MANY_WAITS)
 
     def _assign(self, statement: Statement) -> None:
         assert self.substitution

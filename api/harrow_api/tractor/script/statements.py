@@ -1,5 +1,6 @@
 """A script as data: what both of its forms, Tcl and JSON, are read into. And how large it may be."""
 
+from collections.abc import Iterator
 from typing import Any
 
 from harrow.errors import Invalid, TooLarge
@@ -8,12 +9,14 @@ from harrow.resources.job import MAX_TASKS
 MAX_BYTES = 256 * 2**20
 MAX_DEPTH = 1000
 MAX_COMMANDS = 2 * MAX_TASKS
+MAX_WAITS = 4 * MAX_TASKS
 MAX_NOTES = 40
 
 TOO_LONG = f"a script may have at most {MAX_BYTES // 2**20} MB"
 TOO_LONG_IN_FULL = f"{TOO_LONG}, with its loops and variables written out"
 TOO_DEEP = f"a script may have at most {MAX_DEPTH:,} levels of nesting"
 TOO_MANY = f"a job may have at most {MAX_TASKS:,} tasks and {MAX_COMMANDS:,} commands"
+TOO_MANY_WAITS = f"a job's tasks may wait for one another {MAX_WAITS:,} times; put those that many wait for in one Task"
 
 COMMANDS = frozenset({"RemoteCmd", "Cmd", "Command"})
 OPERATORS = ("Job", "Task", "RemoteCmd", "Cmd", "Command", "Instance", "Iterate", "Assign")
@@ -24,6 +27,18 @@ Place = int | str  # an offset into Tcl text; for JSON, words
 Options = dict[str, Any]
 # The operator, its place, its positional words and its options. A plain tuple, since there may be millions.
 Statement = tuple[str, Place, list[Any], Options]
+# The walk of a body is a generator, which yields the walks of the bodies inside it.
+Walk = Iterator["Walk"]
+
+
+def walk_through(outermost: Walk) -> None:
+    """The walks are kept on a list, so a script's depth costs no Python stack."""
+    walks = [outermost]
+    while walks:
+        if (inner := next(walks[-1], None)) is None:
+            walks.pop()
+        else:
+            walks.append(inner)
 
 
 class Unsubstituted(str):
@@ -38,7 +53,7 @@ class Fault(Exception):
         self.place = place
 
     def located(self, text: str) -> Invalid | TooLarge:
-        kind = TooLarge if str(self) in (TOO_DEEP, TOO_MANY, TOO_LONG_IN_FULL) else Invalid
+        kind = TooLarge if str(self) in (TOO_DEEP, TOO_MANY, TOO_MANY_WAITS, TOO_LONG_IN_FULL) else Invalid
         return kind(f"{describe_place(text, self.place)}: {self}")
 
 
