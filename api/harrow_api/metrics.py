@@ -55,7 +55,7 @@ class Metrics(Collector):
 
     def _count(self, changes: Changes) -> None:
         if changes.attempts or changes.jobs or changes.tasks or changes.documents or changes.events:
-            self._commit.observe(self._services.engine.commit_seconds)
+            self._commit.observe(self._services.engine.writer.last_seconds)
         chosen = None
         for attempt in changes.attempts:
             if attempt.ended is not None:

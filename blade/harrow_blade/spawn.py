@@ -20,7 +20,7 @@ from harrow_blade.owners import Account
 _libc = ctypes.CDLL(None)
 _quick = ctypes.PyDLL(None)  # keeps the interpreter's lock, for calls that cannot block
 _CAN_CHANGE_FOLDER = hasattr(_quick, "posix_spawn_file_actions_addchdir_np")
-_POSIX_SPAWN_SETPGROUP = 2
+_POSIX_SPAWN_SETPGROUP, _POSIX_SPAWN_SETSIGDEF = 2, 4
 _Opaque = ctypes.c_uint64 * 64  # larger than any system's posix_spawnattr_t or posix_spawn_file_actions_t
 
 
@@ -48,7 +48,9 @@ class Spawner:
         self._inherited = inherited
         self._attributes = _Opaque()
         _quick.posix_spawnattr_init(self._attributes)
-        _quick.posix_spawnattr_setflags(self._attributes, _POSIX_SPAWN_SETPGROUP)
+        _quick.sigfillset(every_signal := _Opaque())
+        _quick.posix_spawnattr_setsigdefault(self._attributes, every_signal)  # or the child would ask about each first
+        _quick.posix_spawnattr_setflags(self._attributes, _POSIX_SPAWN_SETPGROUP | _POSIX_SPAWN_SETSIGDEF)
         self._null = -1
         self._names: list[str] | None = None
         self._environment: Any = None  # the command's variables, then the inherited ones that they leave

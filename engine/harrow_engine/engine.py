@@ -1,19 +1,16 @@
 """The farm on a real clock: commit, then act.
 
 Anyone on the event loop may change the farm and then call `wake` or `commit`. Each turn dispatches, writes whatever has
-gathered as one batch on the writer's thread, and only then tells blades and observers.
+gathered as one batch, and only then tells blades and observers.
 """
 
 import asyncio
-import logging
 import time
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import Concatenate, ParamSpec, TypeVar
 
 from sqlalchemy import Connection
-from sqlalchemy.exc import DBAPIError
 from sqlmodel import col
 
 from harrow.errors import NotFound, Unavailable
@@ -25,10 +22,10 @@ from harrow_engine.settings import Settings
 from harrow_engine.state.blade import Blade
 from harrow_engine.state.job import Attempt, Job
 from harrow_engine.store import loading, saving
-from harrow_engine.store.database import Batch, Database, store_errors
+from harrow_engine.store.batch import Batch
+from harrow_engine.store.database import Database, store_errors
 from harrow_engine.store.tables import JobRow
-
-log = logging.getLogger(__name__)
+from harrow_engine.writer import Writer
 
 UNLOAD_AFTER_SECONDS = 60
 STALL_SECONDS = 5
@@ -43,20 +40,17 @@ class Engine:
         self.database, self.logs = database, logs
         self.links: dict[Blade, Callable[[list[Order]], None]] = {}  # how to reach each connected blade
         self.observers: list[Callable[[Changes], None]] = []  # told of each commit
-        self.store_trouble = ""
-        self.commit_seconds = 0.0  # how long the last batch took
-        self._writer = ThreadPoolExecutor(1, "writer")
+        self.writer = Writer(database, logs)
         self._awake = asyncio.Event()
         self._committing: list[asyncio.Future[None]] = []
-        self._watching: dict[Job, set[asyncio.Event]] = {}
+        self._watching: dict[Job, dict[asyncio.Event, Callable[[], bool]]] = {}
         self._writing = False
         self._alarm: asyncio.TimerHandle | None = None
         self._alarm_time: float | None = None
         with database.reader() as connection:
             loading.load_farm(self.farm, connection)
         jobs.reserve_jids(self.farm, logs.highest_jid())
-        for name in self.farm.policy.limits:
-            resources.watch_outside_use(self.farm, name)
+        resources.watch_outside_use(self.farm, self.farm.policy.limits)
         self.farm.listening_since = self.farm.now()
         self.wake()
 
@@ -69,6 +63,10 @@ class Engine:
             self._committing.append(future := asyncio.get_running_loop().create_future())
             self.wake()
             await future
+
+    @property
+    def store_trouble(self) -> str:
+        return self.writer.trouble
 
     def check_store(self) -> None:
         if self.store_trouble:
@@ -94,7 +92,7 @@ class Engine:
                 return change(connection, *args, **kwargs)
 
         with store_errors():
-            return await asyncio.get_running_loop().run_in_executor(self._writer, run)
+            return await self.writer.run(run)
 
     async def open(self, job: Job) -> Job:
         """Bring back the tasks of a job that ended a while ago. They stay for at least a minute."""
@@ -124,7 +122,7 @@ class Engine:
     async def until(self, job: Job, condition: Callable[[], bool], seconds: float) -> None:
         """Wait for something to hold of a job, or for time to run out."""
         changed = asyncio.Event()
-        self._watching.setdefault(job, set()).add(changed)
+        self._watching.setdefault(job, {})[changed] = condition
         try:
             with suppress(TimeoutError):
                 async with asyncio.timeout(seconds):
@@ -132,7 +130,7 @@ class Engine:
                         await changed.wait()
                         changed.clear()
         finally:
-            self._watching[job].remove(changed)
+            del self._watching[job][changed]
             if not self._watching[job]:
                 del self._watching[job]
 
@@ -144,7 +142,7 @@ class Engine:
                 await self._turn()
                 self._set_alarm()
         finally:
-            self._writer.shutdown()
+            self.writer.close()
 
     async def _turn(self) -> None:
         farm = self.farm
@@ -170,26 +168,9 @@ class Engine:
         self._announce(changes)
 
     async def _write_batch(self, batch: Batch, writings: dict[Attempt, Writing]) -> None:
-        def write() -> None:
-            began = time.perf_counter()
-            self.database.confirm_lead()
-            self.logs.write(writings)
-            if batch:
-                self.database.commit(batch)
-            self.commit_seconds = time.perf_counter() - began
-
         self._writing = True
-        while True:  # nothing goes on until this batch is in, and meanwhile blades keep their results
-            try:
-                await asyncio.get_running_loop().run_in_executor(self._writer, write)
-                break
-            except (DBAPIError, Unavailable) as error:
-                trouble = str(error.orig if isinstance(error, DBAPIError) else error)
-                if self.store_trouble != trouble:
-                    log.error("the store cannot be written; dispatch waits until it can: %s", trouble)
-                self.store_trouble = trouble
-                await asyncio.sleep(1)
-        self._writing, self.store_trouble = False, ""
+        await self.writer.commit(batch, writings)
+        self._writing = False
         while self.logs.losses:
             attempt, what = self.logs.losses.popleft()
             self.farm.record(attempt.job, HARROW, "lose output", what)
@@ -200,8 +181,9 @@ class Engine:
             if job.ended is not None:
                 self._unload_later(job)
         for job in changes.touched if self._watching else ():
-            for changed in self._watching.get(job, ()):
-                changed.set()
+            for changed, condition in self._watching.get(job, {}).items():
+                if condition():
+                    changed.set()
         for observer in self.observers:
             observer(changes)
 

@@ -1,6 +1,7 @@
 """Tiers, pools, branches, limits and settings coming into force."""
 
 import uuid
+from collections.abc import Iterable
 
 from harrow.resources import Branch, Resource
 from harrow.resources.branch import normalise_path
@@ -11,41 +12,23 @@ from harrow_engine.state.branch import paths_down_to
 from harrow_engine.state.job import Job
 
 MAX_BRANCHES = 10_000
-# What wranglers change in a crisis. Any other edit has every job filed anew, which on a large farm takes a second.
-_QUICK_EDITS = {"Tier": ("paused",), "Branch": ("paused", "priority", "max_running_tasks")}
 
 
 def configure(farm: Farm, settings: Settings) -> None:
     farm.policy.configure(settings)
     farm.index.stale = True
-    for name in farm.policy.limits:
-        watch_outside_use(farm, name)
+    watch_outside_use(farm, farm.policy.limits)
 
 
 def put(farm: Farm, resource: Resource) -> None:
     policy, kind, name = farm.policy, resource.kind, subject(resource)
     known, before = policy.resources[kind].get(resource.name), policy.specs[kind].get(name)
-    in_force = policy.resource(kind, name)
+    same_subject = policy.resource(kind, name) is known and (known is None or subject(known) == name)
     policy.put(resource)
     farm.remember(kind, resource.name, resource.manifest())
-    after = policy.specs[kind][name]
+    farm.index.follow_edit(kind, name, before if same_subject else None)
     if kind == "Limit":
-        watch_outside_use(farm, name)
-    if kind == "Limit" and before and (before.max_per_owner, before.counting) == (after.max_per_owner, after.counting):
-        farm.index.limit(name).spec = after  # licence counts change often, and need nothing filed anew
-        farm.index.reopen(farm.index.limit(name))
-    elif (
-        not before
-        or in_force is not known
-        or (known and subject(known) != name)
-        or any(field not in _QUICK_EDITS.get(kind, ()) for field, value in after if getattr(before, field) != value)
-    ):
-        farm.index.stale = True
-    elif kind == "Tier":
-        farm.index.pause_changed(name)
-    elif kind == "Branch" and (branch := farm.index.tree.branches.get(name)):
-        branch.spec = after
-        farm.index.tree.rerank(branch)
+        watch_outside_use(farm, [name])
 
 
 def remove(farm: Farm, kind: str, name: str) -> None:
@@ -54,9 +37,10 @@ def remove(farm: Farm, kind: str, name: str) -> None:
     farm.index.stale = True
 
 
-def watch_outside_use(farm: Farm, name: str) -> None:
-    if outside := farm.policy.limits[name].outside:
-        farm.timers.at(outside.until.timestamp(), farm.index.reopen, farm.index.limit(name))
+def watch_outside_use(farm: Farm, limits: Iterable[str]) -> None:
+    for name in limits:
+        if outside := farm.policy.limits[name].outside:
+            farm.timers.at(outside.until.timestamp(), farm.index.reopen, farm.index.limit(name))
 
 
 def land(farm: Farm, job: Job) -> str:

@@ -4,6 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from harrow.resources.branch import normalise_path
+from harrow.resources.common import Model
+from harrow.resources.limit import LimitSpec
 from harrow_engine.policy import Policy, is_automatic
 from harrow_engine.scheduler import rules
 from harrow_engine.scheduler.cohorts import Cohort, CohortKey, Lane
@@ -18,6 +20,13 @@ from harrow_engine.state.limit import Limit
 from harrow_engine.timers import Timers
 
 _ONE_SLOT = Capacity(1)  # fits any free blade, so none is ever held for it
+# What is changed often, or in a crisis. Any other edit has every job filed anew, which on a large farm takes a second.
+_QUICK = {
+    "Tier": {"paused"},
+    "Pool": set(),
+    "Branch": {"paused", "priority", "max_running_tasks"},
+    "Limit": LimitSpec.model_fields.keys() - {"max_per_owner", "counting"},
+}
 
 
 class Index:
@@ -69,11 +78,21 @@ class Index:
     def reopen(self, limit: Limit) -> None:
         self._waiters.reopen(limit)
 
-    def pause_changed(self, tier: str) -> None:
-        for cohort in self.cohorts.values():
-            if cohort.key.tier == tier:
+    def follow_edit(self, kind: str, name: str, before: Model | None) -> None:
+        """`before` is the spec that was in force for that tier, pool, branch or limit, if there was one."""
+        after = self.policy.specs[kind][name]
+        if not before or any(getattr(before, field) != value for field, value in after if field not in _QUICK[kind]):
+            self.stale = True
+        elif kind == "Limit":
+            self.limit(name).spec = after
+            self.reopen(self.limit(name))
+        elif kind == "Tier":
+            for cohort in (cohort for cohort in self.cohorts.values() if cohort.key.tier == name):
                 self._judge(cohort)
                 self.tree.open([cohort])
+        elif kind == "Branch" and (branch := self.tree.branches.get(name)):
+            branch.spec = after
+            self.tree.rerank(branch)
 
     # Jobs
 

@@ -1,11 +1,8 @@
 """Connections, migrations, and the one writer."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass, field
-from functools import cache
 from importlib.util import find_spec
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -15,27 +12,12 @@ from alembic.config import Config
 from alembic.util import CommandError
 from sqlalchemy import Connection
 from sqlalchemy.exc import DBAPIError
-from sqlmodel import SQLModel
 
 from harrow.errors import Conflict, Invalid, Unavailable
-from harrow_engine.store import tables
+from harrow_engine.store.batch import Batch
 from harrow_engine.store.lease import LEASE_SECONDS, Lease
 
 WAL_BYTES_KEPT = 64 * 2**20
-ROWS_PER_STATEMENT = 48  # SQLite keeps 128 prepared statements: one of each length for tasks and for attempts
-
-Row = tuple[Any, ...]
-
-
-@dataclass(slots=True)
-class Batch:
-    """One transaction. Rows are tuples in the order of their table's columns."""
-
-    rows: dict[str, list[Row]] = field(default_factory=dict)  # by table; inserted or replaced
-    removed_documents: list[Row] = field(default_factory=list)
-
-    def __bool__(self) -> bool:
-        return bool(self.rows or self.removed_documents)
 
 
 def connect(data: Path, url: str) -> sqlalchemy.Engine:
@@ -106,8 +88,7 @@ class Database:
         """`on_deposed` is called, on any thread, if the lead is lost. Nothing can be written after that."""
         self._engine = engine
         self._lease = Lease(engine.connect(), on_deposed)
-        self._mark = mark = "?" if engine.dialect.paramstyle == "qmark" else "%s"
-        self._remove_document = f"DELETE FROM {tables.DocumentRow.__tablename__} WHERE kind = {mark} AND name = {mark}"
+        self.is_local = not self._lease.shared
 
     def lead(self) -> bool:
         """Become the one writer and bring the schema up to date, unless another server leads."""
@@ -129,13 +110,8 @@ class Database:
         return self._lease.transaction()
 
     def commit(self, batch: Batch) -> None:
-        with self.transaction() as connection:
-            for table, rows in batch.rows.items():
-                for start in range(0, len(rows), ROWS_PER_STATEMENT):
-                    some = rows[start : start + ROWS_PER_STATEMENT]
-                    connection.exec_driver_sql(_upsert(table, self._mark, len(some)), tuple(chain.from_iterable(some)))
-            if batch.removed_documents:
-                connection.exec_driver_sql(self._remove_document, batch.removed_documents)
+        if batch:
+            self._lease.commit(batch.for_sqlite() if self.is_local else batch.for_postgresql())
 
     def reader(self) -> Connection:
         return self._engine.connect()
@@ -148,23 +124,3 @@ class Database:
 def _tune_sqlite(connection: Any, _: object) -> None:
     for pragma in "journal_mode=WAL", "synchronous=FULL", f"journal_size_limit={WAL_BYTES_KEPT}":
         connection.execute(f"PRAGMA {pragma}")
-
-
-@cache
-def _upsert(name: str, mark: str, rows: int) -> str:
-    """Plain SQL that both databases take. Binding tuples to it costs a fraction of binding dicts to an expression.
-
-    Many rows go in one statement, since after each the writer's thread waits for the interpreter's lock.
-    """
-    table = SQLModel.metadata.tables[name]
-    columns = [column for column in table.columns if column is not table.autoincrement_column]
-
-    def listed(form: str, which: Sequence[sqlalchemy.Column[Any]]) -> str:
-        return ", ".join(form.format(f'"{column.name}"') for column in which)
-
-    values = ", ".join([f"({listed(mark, columns)})"] * rows)
-    return (
-        f'INSERT INTO "{table.name}" ({listed("{}", columns)}) VALUES {values} '
-        f"ON CONFLICT ({listed('{}', list(table.primary_key))}) "
-        f"DO UPDATE SET {listed('{0} = excluded.{0}', [column for column in columns if not column.primary_key])}"
-    )

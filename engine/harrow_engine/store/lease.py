@@ -5,11 +5,13 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from typing import Any
 
 from sqlalchemy import Connection
 from sqlalchemy.exc import DBAPIError
 
 from harrow.errors import Unavailable
+from harrow_engine.store.batch import Statement
 
 LEASE_SECONDS = 10  # PostgreSQL ends the session of a leader that is frozen or cut off for this long
 RENEW_SECONDS = 1
@@ -26,13 +28,14 @@ _END_STALLED_LEADER = f"""
 class Lease:
     def __init__(self, connection: Connection, on_lost: Callable[[str], object]) -> None:
         self._connection, self._on_lost = connection, on_lost
-        self._shared = connection.dialect.name == "postgresql"
+        self._driver: Any = connection.connection.driver_connection
+        self.shared = connection.dialect.name == "postgresql"
         self._in_use = threading.Lock()
         self._over = threading.Event()
         self._renewed = time.monotonic()
 
     def acquire(self) -> bool:
-        if not self._shared:
+        if not self.shared:
             return True
         with self._connection.begin():
             if not self._connection.exec_driver_sql(f"SELECT pg_try_advisory_lock({_LOCK_KEY})").scalar():
@@ -46,21 +49,53 @@ class Lease:
 
     @contextmanager
     def transaction(self) -> Iterator[Connection]:
+        with self._leading(), self._connection.begin():
+            yield self._connection
+
+    def commit(self, statements: list[Statement]) -> None:
+        """One transaction, straight to the driver: for a few rows, SQLAlchemy would take longer than the database."""
+        driver_error = self._connection.dialect.loaded_dbapi.Error
+        with self._leading():
+            try:
+                with self._cursor(alone=len(statements) == 1) as cursor:
+                    for sql, values in statements:
+                        cursor.execute(sql, values)
+                self._driver.commit()
+            except driver_error as error:
+                with suppress(driver_error):
+                    self._driver.rollback()
+                raise DBAPIError(None, None, error) from None
+
+    @contextmanager
+    def _cursor(self, alone: bool) -> Iterator[Any]:
+        if not self.shared:
+            yield self._driver
+            return
+        from psycopg import RawCursor
+
+        self._driver.autocommit = alone  # spares the round trips of BEGIN and COMMIT
+        try:
+            yield RawCursor(self._driver)
+        finally:
+            if alone and not self._driver.closed:
+                self._driver.autocommit = False
+
+    @contextmanager
+    def _leading(self) -> Iterator[None]:
         with self._in_use:
             if self._over.is_set():  # left to itself, SQLAlchemy would connect again, without the lock
                 raise Unavailable("this server no longer leads")
             try:
-                with self._connection.begin():
-                    yield self._connection
-                self._renewed = time.monotonic()
+                yield
             except DBAPIError as error:
-                if self._shared and self._connection.invalidated:
+                if self.shared and self._driver.closed:
                     self._over.set()
                     self._on_lost(str(error.orig))
                 raise
+            self._renewed = time.monotonic()
 
     def confirm(self) -> None:
-        if self._shared and time.monotonic() > self._renewed + 2 * RENEW_SECONDS:
+        if self.shared and time.monotonic() > self._renewed + 2 * RENEW_SECONDS:
             self._renew()
 
     def _renew(self) -> None:

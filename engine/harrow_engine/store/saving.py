@@ -9,7 +9,7 @@ from harrow_engine.farm.farm import Farm
 from harrow_engine.graph.tasks import STATES
 from harrow_engine.state.capacity import Capacity
 from harrow_engine.state.job import Attempt, Job
-from harrow_engine.store.database import Batch, Row
+from harrow_engine.store.batch import Batch, Row
 
 
 def batch_of(farm: Farm, changes: Changes) -> Batch:

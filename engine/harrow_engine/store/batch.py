@@ -1,0 +1,72 @@
+"""One transaction's rows, and the SQL that writes them."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cache, lru_cache
+from itertools import chain, count
+from typing import Any
+
+import sqlalchemy
+from sqlmodel import SQLModel
+
+from harrow_engine.store import tables
+
+ROWS_PER_STATEMENT = 48  # SQLite keeps 128 prepared statements: one of each length for tasks and for attempts
+_REMOVE_DOCUMENT = f"DELETE FROM {tables.DocumentRow.__tablename__} WHERE kind = ? AND name = ?"
+
+Row = tuple[Any, ...]
+Statement = tuple[str, Row]  # and the values for its marks
+
+
+@dataclass(slots=True)
+class Batch:
+    """Rows are tuples in the order of their table's columns."""
+
+    rows: dict[str, list[Row]] = field(default_factory=dict)  # by table; inserted or replaced
+    removed_documents: list[Row] = field(default_factory=list)
+
+    def __len__(self) -> int:
+        return sum(map(len, self.rows.values())) + len(self.removed_documents)
+
+    def for_sqlite(self) -> list[Statement]:
+        """Many rows go in one statement, since after each the writer's thread waits for the interpreter's lock."""
+        statements = [(_REMOVE_DOCUMENT, key) for key in self.removed_documents]
+        for table, rows in self.rows.items():
+            for start in range(0, len(rows), ROWS_PER_STATEMENT):
+                some = rows[start : start + ROWS_PER_STATEMENT]
+                statements.append((_upsert(table, len(some)), tuple(chain.from_iterable(some))))
+        return statements
+
+    def for_postgresql(self) -> list[Statement]:
+        """A small batch becomes one statement, and so takes one round trip."""
+        statements = self.for_sqlite()
+        if len(self) > ROWS_PER_STATEMENT:
+            return [(_as_one(sql), values) for sql, values in statements]
+        parts, values = zip(*statements, strict=True)
+        return [(_as_one(*parts), tuple(chain.from_iterable(values)))]
+
+
+@cache
+def _upsert(name: str, rows: int) -> str:
+    """Plain SQL that both databases take. Binding tuples to it costs a fraction of binding dicts to an expression."""
+    table = SQLModel.metadata.tables[name]
+    columns = [column for column in table.columns if column is not table.autoincrement_column]
+
+    def listed(form: str, which: Sequence[sqlalchemy.Column[Any]]) -> str:
+        return ", ".join(form.format(f'"{column.name}"') for column in which)
+
+    values = ", ".join([f"({listed('?', columns)})"] * rows)
+    return (
+        f'INSERT INTO "{table.name}" ({listed("{}", columns)}) VALUES {values} '
+        f"ON CONFLICT ({listed('{}', list(table.primary_key))}) "
+        f"DO UPDATE SET {listed('{0} = excluded.{0}', [column for column in columns if not column.primary_key])}"
+    )
+
+
+@lru_cache(maxsize=1024)
+def _as_one(*statements: str) -> str:
+    """For PostgreSQL, with its own marks. It runs the parts in any order, which is safe while no two share a row."""
+    numbers = count(1)
+    parts = ", ".join(f"part{number} AS ({sql})" for number, sql in enumerate(statements))
+    return re.sub(r"\?", lambda _: f"${next(numbers)}", f"WITH {parts} SELECT")
