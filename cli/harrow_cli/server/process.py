@@ -6,13 +6,13 @@ import logging
 import logging.handlers
 import os
 import pwd
+import re
 import resource
 import socket
 import sys
 from contextlib import suppress
 from pathlib import Path
 from typing import IO, NoReturn
-from urllib.parse import urlsplit
 
 from harrow.errors import Conflict, Invalid
 from harrow_engine.settings.server import ServerSettings
@@ -71,8 +71,7 @@ def claim_folder(data: Path, database: str) -> IO[bytes]:
         lock = (data / "lock").open("a+b", buffering=0)
     except OSError as error:
         raise Invalid(f"cannot use {data} as the data folder: {error.strerror}") from None
-    address = urlsplit(database)
-    farm = f"{address.netloc.rpartition('@')[2]}{address.path}".encode()
+    farm = re.sub(r"^\w+://([^/]*@)?|\?.*", "", database).encode()  # its host and name, without any password
     try:
         fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         lock.truncate(0)

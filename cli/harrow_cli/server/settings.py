@@ -12,6 +12,7 @@ from harrow.errors import HarrowError, Invalid
 from harrow.manifests import read_documents
 from harrow.resources.common import merge_patch
 from harrow_api.tractor.site.folder import LIVE_SIBLINGS, Site
+from harrow_cli.documents import named
 from harrow_cli.server.process import configure_logging
 from harrow_engine.engine import Engine
 from harrow_engine.farm import resources
@@ -33,15 +34,9 @@ class SettingsSource:
     notices: list[str] = field(default_factory=list, init=False)  # what the last reading passed over
 
     def read(self) -> Settings:
-        try:
-            documents = read_documents(self.file.read_bytes(), str(self.file)) if self.file else []
-        except OSError as error:
-            raise Invalid(f"cannot read {error.filename}: {error.strerror}") from None
-        try:
-            given: Any = reduce(merge_patch, [*documents, self.flags], {})
+        given = merge_patch(_checked_file(self.file) if self.file else {}, self.flags)
+        with named("settings"):
             settings = Settings.parse(given)
-        except Invalid as error:
-            raise Invalid(f"{self.file or 'settings'}: {error}") from None
         if not self.tractor_config:
             return settings
         site = Site(self.tractor_config.parent)
@@ -91,3 +86,17 @@ class SettingsSource:
             with suppress(OSError):  # reading it will say what is wrong
                 versions.append(((stat := file.stat()).st_ino, stat.st_mtime_ns))
         return versions
+
+
+def _checked_file(file: Path) -> Any:
+    """Checked by itself, since merging the flags into it would drop whatever should be a mapping and is not."""
+    try:
+        documents = read_documents(file.read_bytes(), str(file))
+    except OSError as error:
+        raise Invalid(f"cannot read {file}: {error.strerror}") from None
+    with named(str(file)):
+        if not all(isinstance(document, dict) for document in documents):
+            raise Invalid("settings are a mapping, such as `server: {logLevel: debug}`")
+        fields: Any = reduce(merge_patch, documents, {})
+        Settings.parse(fields)
+    return fields
