@@ -2,8 +2,10 @@
 
 import asyncio
 import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 
-from sqlalchemy import Connection, delete, select, update
+from sqlalchemy import ColumnElement, Connection, and_, delete, select, update
 from sqlmodel import col
 
 from harrow.errors import HarrowError
@@ -29,19 +31,31 @@ async def keep_clean(desk: Desk) -> None:
         await asyncio.sleep(desk.farm.settings.storage.clean_every_seconds)
         try:
             await clean(desk)
-        except (HarrowError, OSError) as error:
+        except HarrowError as error:
             log.warning("cleaning stopped early, and will be tried again: %s", error)
 
 
 async def clean(desk: Desk) -> None:
-    engine, farm, settings = desk.engine, desk.farm, desk.farm.settings.storage
+    engine, farm = desk.engine, desk.farm
     for job in list(farm.jobs.values()):
         if job.ended is not None and job.deleted is None:
-            await _expire(desk, job, farm.now() - job.ended)
-    while rows := await engine.read(queries.deleted_before, farm.now() - settings.keep_deleted_days * DAY, 100):
-        for job in map(loading.job_from, rows):
-            await _purge(desk, job)
+            with _despite_stuck_logs(job.jid):
+                await _expire(desk, job, farm.now() - job.ended)
+    deleted_by = farm.now() - farm.settings.storage.keep_deleted_days * DAY
+    due = and_(col(JobRow.deleted) <= deleted_by, ~col(JobRow.live))
+    for jid in await engine.read(_jids, due):
+        with _despite_stuck_logs(jid):
+            await _purge(desk, jid, due)
     await engine.write(_sweep, farm.now())
+
+
+@contextmanager
+def _despite_stuck_logs(jid: int) -> Iterator[None]:
+    """Or one file that cannot be removed would keep every later job for good."""
+    try:
+        yield
+    except OSError as error:
+        log.warning("the logs of job %d cannot be removed, and will be tried again: %s", jid, error)
 
 
 async def _expire(desk: Desk, job: Job, age: float) -> None:
@@ -61,19 +75,26 @@ async def _remove_logs(desk: Desk, job: Job) -> None:
     await asyncio.to_thread(desk.engine.logs.remove, job.owner, job.jid, tids)
 
 
-async def _purge(desk: Desk, job: Job) -> None:
+async def _purge(desk: Desk, jid: int, due: ColumnElement[bool]) -> None:
     """Logs first and the job's own row last, so that a purge that is cut short is taken up again."""
-    if not await desk.engine.write(_mark_as_purging, job) or job.jid in desk.farm.jobs:
+    job = await desk.engine.write(_mark_as_purging, jid, due)
+    if job is None or jid in desk.farm.jobs:
         return  # someone has restored it meanwhile
     await _remove_logs(desk, job)
     for below in range(TASKS_PER_TRANSACTION, sum(job.counts) + TASKS_PER_TRANSACTION + 1, TASKS_PER_TRANSACTION):
-        await desk.engine.write(_delete_tasks, job.jid, below)
-    await desk.engine.write(_delete_job, job.jid)
+        await desk.engine.write(_delete_tasks, jid, below)
+    await desk.engine.write(_delete_job, jid)
 
 
-def _mark_as_purging(connection: Connection, job: Job) -> bool:
-    unchanged = col(JobRow.jid) == job.jid, col(JobRow.deleted) == job.deleted
-    return bool(connection.execute(update(JobRow).where(*unchanged).values(deleted=queries.PURGING)).rowcount)
+def _jids(connection: Connection, which: ColumnElement[bool]) -> list[int]:
+    return list(connection.scalars(select(col(JobRow.jid)).where(which).order_by(col(JobRow.jid))))
+
+
+def _mark_as_purging(connection: Connection, jid: int, due: ColumnElement[bool]) -> Job | None:
+    still_due = col(JobRow.jid) == jid, due
+    connection.execute(update(JobRow).where(*still_due).values(deleted=queries.PURGING))
+    row = connection.execute(select(JobRow).where(*still_due)).first()
+    return loading.job_from(row) if row else None
 
 
 def _delete_tasks(connection: Connection, jid: int, below: int) -> None:
