@@ -1,5 +1,6 @@
 """The entry point of the `harrow` command."""
 
+import gc
 import io
 import sys
 
@@ -10,6 +11,9 @@ def main() -> None:
         from harrow_blade.main import main as blade
 
         sys.exit(blade(sys.argv[2:]))
+
+    # Libraries, and then a farm, are millions of objects that stay. Walking them slows the start and stalls dispatch.
+    gc.set_threshold(50_000, 20, 100)
 
     from harrow_cli.group import harrow
 
