@@ -5,12 +5,10 @@ import re
 import sys
 import time
 import unicodedata
-from collections.abc import Callable, Iterable, Sequence
-from typing import Any, TypeVar
+from collections.abc import Iterable, Sequence
+from typing import Any
 
 import click
-
-F = TypeVar("F", bound=Callable[..., Any])
 
 MAX_CELL = 60  # but for the last column, which no other has to follow
 
@@ -42,13 +40,6 @@ def write_log(piece: bytes, err: bool = False) -> None:
     """A file or a pipe gets the bytes as they are. A terminal gets the text and its colours, and no other control."""
     on_terminal = (sys.stderr if err else sys.stdout).isatty()
     click.echo(_UNSAFE_IN_LOG.sub(b"?", piece) if on_terminal else piece, nl=False, err=err)
-
-
-def data_option(instead_of: str = "a table") -> Callable[[F], F]:
-    """`-o`, whose value `as_data` takes."""
-    return click.option(
-        "-o", "--output", type=click.Choice(["json", "yaml"]), help=f"Print data instead of {instead_of}."
-    )
 
 
 def as_data(value: Any, form: str) -> str:

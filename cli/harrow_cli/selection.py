@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
@@ -11,8 +11,8 @@ import click
 
 from harrow.client import PLURALS, Client
 from harrow.errors import Conflict, Forbidden, HarrowError, Invalid, NotFound
-from harrow.frames import Chunks, parse_frames
-from harrow_cli.output import F, note, say
+from harrow_cli.options import stacked
+from harrow_cli.output import note, say
 
 if TYPE_CHECKING:
     from harrow.replies import Manifest
@@ -20,19 +20,7 @@ if TYPE_CHECKING:
 
 PHASES = ("Pending", "Running", "Paused", "Succeeded", "Failed")
 CHANGES_AT_ONCE = 16  # the server commits together what arrives together
-MAX_TIDS = 400_000  # what fits in one request
 KINDS = {word: kind for kind, plural in PLURALS.items() for word in (kind, plural)}
-
-
-def stacked(*options: Callable[[Any], Any]) -> Callable[[F], F]:
-    """Several click decorators as one."""
-
-    def decorate(command: F) -> F:
-        for option in reversed(options):
-            command = option(command)
-        return command
-
-    return decorate
 
 
 def _not_empty(ctx: click.Context, option: click.Parameter, value: str | None) -> str | None:
@@ -121,8 +109,6 @@ def key(resource: Manifest) -> Any:
 
 def for_each(resources: Sequence[Manifest], change: Callable[[Manifest], str]) -> None:
     """One that is refused does not stop the others, but the command fails."""
-    from concurrent.futures import ThreadPoolExecutor
-
     refused, threads = 0, ThreadPoolExecutor(CHANGES_AT_ONCE)
     try:
         for resource, outcome in [(resource, threads.submit(change, resource)) for resource in resources]:
@@ -135,43 +121,3 @@ def for_each(resources: Sequence[Manifest], change: Callable[[Manifest], str]) -
         threads.shutdown(cancel_futures=True)
     if refused:
         raise click.exceptions.Exit(1)
-
-
-def parse_tids(words: Sequence[str]) -> list[int]:
-    """Such as `3 7,9 20-40`."""
-    tids: list[int] = []
-    for item in " ".join(words).replace(",", " ").split() or [""]:
-        found = re.fullmatch(r"([0-9]{1,9})(?:-([0-9]{1,9}))?", item)
-        if not found or not (span := range(int(found[1]), int(found[2] or found[1]) + 1)):
-            raise click.UsageError(f"cannot read {item!r} as tasks; write 3 7 20-40. Several jobs are written 7,8")
-        if len(tids) + len(span) > MAX_TIDS:
-            raise click.UsageError(f"name at most {MAX_TIDS:,} tasks at once")
-        tids += span
-    return tids
-
-
-def tids_of(job: Manifest, step: str | None, frames: str | None) -> list[int]:
-    """The tasks of a step, or those that hold some frames, or both."""
-    steps = job["spec"].get("steps", [])
-    if step is not None and step not in (names := [it["name"] for it in steps]):
-        raise Invalid(f"it has no step {step}; it has {', '.join(names[:20]) or 'only tasks'}")
-    tids: dict[int, None] = {}
-    first = 1
-    for each in steps:
-        chunks = Chunks(each["frames"], each.get("chunk", 1)) if "frames" in each else None
-        count = len(chunks) if chunks else 1
-        if step in (None, each["name"]):
-            indexes = range(count) if frames is None else _holding(chunks, frames) if chunks else ()
-            tids.update(dict.fromkeys(first + index for index in indexes))
-        first += count
-    if not tids:
-        raise Invalid(f"no task has the frames {frames}")
-    return list(tids)
-
-
-def _holding(chunks: Chunks, frames: str) -> Iterator[int]:
-    for run in parse_frames(frames):
-        spans = [sorted((run[0], run[-1]))] if abs(run.step) == 1 else ([it, it] for it in islice(run, MAX_TIDS))
-        for low, high in spans:
-            for indexes in chunks.holding(low, high):
-                yield from indexes

@@ -10,6 +10,7 @@ import psutil
 import pytest
 import yaml
 
+from tests.elastic.watching import is_gone
 from tests.support import wait_until
 from tests.support.processes import HARROW, job
 
@@ -68,21 +69,19 @@ def test_jobs_that_can_never_run_say_why_and_end_the_command():
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
-def test_stopping_it_leaves_no_process(number):
-    command = [HARROW, "run", "--", "sh", "-c", "trap '' INT; sleep 300 & touch started; wait"]
+def test_it_uses_the_slots_asked_for_and_stopping_it_leaves_no_process(number):
+    script = "trap '' INT; sleep 300 & touch started{frame}; wait"
+    command = [HARROW, "run", "--slots", "3", "--frames", "1-9", "--", "sh", "-c", script]
     with subprocess.Popen(command, start_new_session=True) as process:
-        wait_until(Path("started").exists, "the task to start")
-        family = psutil.Process(process.pid).children(recursive=True)
-        assert "sleep" in [member.name() for member in family]
-        os.killpg(process.pid, number)  # as a terminal sends Ctrl-C
-
-    def alive(member):
-        with suppress(psutil.NoSuchProcess):
-            return member.status() != psutil.STATUS_ZOMBIE
-
+        try:
+            wait_until(lambda: len(list(Path().glob("started*"))) >= 3, "three tasks to start")
+            family = [member.pid for member in psutil.Process(process.pid).children(recursive=True)]
+        finally:
+            os.killpg(process.pid, number)  # as a terminal sends Ctrl-C
+    assert len(family) > 6 and len(list(Path().glob("started*"))) == 3
     if number == signal.SIGINT:
-        assert (process.returncode, list(filter(alive, family)), list(Path("tmp").iterdir())) == (130, [], [])
-    wait_until(lambda: not any(map(alive, family)), "every process to end")
+        assert (process.returncode, all(map(is_gone, family)), list(Path("tmp").iterdir())) == (130, True, [])
+    wait_until(lambda: all(map(is_gone, family)), "every process to end")
 
 
 def test_a_terminal_gets_a_bar_and_none_of_a_logs_escapes(monkeypatch):

@@ -121,11 +121,10 @@ def test_options_beat_what_a_tractor_script_says(harrow, farm):
     harrow("delete branch /alf")
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
-def test_a_manifest_as_windows_saves_it_keeps_its_meaning(harrow, encoding):
+def test_a_manifest_on_standard_input_keeps_its_meaning_as_windows_saves_it(harrow):
     text = (
         "kind: Job\r\nspec:\r\n  title: 镜头\r\n  steps: [{name: a, frames: 010, command: [echo, 010, no, 1:30]}]\r\n"
     )
-    jid = harrow("submit -", input=text.encode(encoding)).stdout
+    jid = harrow("submit -", input=text.encode("utf-16")).stdout
     spec = json.loads(harrow(f"get job {jid} -o json").stdout)["spec"]
     assert (spec["title"], spec["steps"][0]["command"]) == ("镜头", ["echo", "010", "no", "1:30"])

@@ -1,15 +1,11 @@
 """Blades as processes of the server's machine."""
 
-import json
 import os
 import signal
-import subprocess
-
-import psutil
 
 from tests.elastic.watching import blade_processes, held_until, is_gone, wait_for_blades, wait_for_runs, wait_for_why
 from tests.support import wait_until
-from tests.support.processes import HARROW, job
+from tests.support.processes import job
 
 
 def pool(**blades):
@@ -64,15 +60,3 @@ def test_a_server_starts_no_local_blade_unless_told_and_says_so(start_farm):
     farm = start_farm(settings=pool())
     wait_for_why(farm, farm.submit(job("true")), "--local-blades")
     assert not list((farm.data / "launchers").iterdir())
-
-
-def test_an_interrupted_harrow_run_had_the_slots_asked_for_and_leaves_no_process(tmp_path):
-    (tmp_path / "job.json").write_text(json.dumps(job(*held_until(tmp_path), frames="1-9")))
-    with subprocess.Popen([HARROW, "run", "--slots", "3", "job.json"], cwd=tmp_path) as run:
-        try:
-            wait_for_runs(tmp_path, 3)
-            family = [process.pid for process in psutil.Process(run.pid).children(recursive=True)]
-        finally:
-            run.send_signal(signal.SIGINT)
-    assert len(wait_for_runs(tmp_path)) == 3
-    assert all(map(is_gone, family))

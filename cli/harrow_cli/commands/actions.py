@@ -8,18 +8,8 @@ import click
 from harrow.client import Action, Client
 from harrow.errors import Conflict
 from harrow_cli.output import counted, say
-from harrow_cli.selection import (
-    KINDS,
-    bulk,
-    choose,
-    complete_jobs,
-    for_each,
-    key,
-    kind_and_names,
-    label,
-    parse_tids,
-    tids_of,
-)
+from harrow_cli.selection import KINDS, bulk, choose, complete_jobs, for_each, key, kind_and_names, label
+from harrow_cli.tids import parse_tids, tids_of
 
 _targets = click.argument("words", nargs=-1, metavar="[KIND] [NAME]...", shell_complete=complete_jobs)
 

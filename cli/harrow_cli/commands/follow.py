@@ -4,7 +4,8 @@ import click
 
 from harrow.client import Client
 from harrow_cli import progress
-from harrow_cli.output import as_data, data_option, say, write_log
+from harrow_cli.options import data_option
+from harrow_cli.output import as_data, say, write_log
 from harrow_cli.selection import complete_jobs, label
 from harrow_cli.views import trouble
 

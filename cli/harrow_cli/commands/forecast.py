@@ -8,16 +8,15 @@ import click
 from harrow.client import Client
 from harrow.errors import Invalid
 from harrow_cli import views
-from harrow_cli.output import as_data, data_option, duration, note
+from harrow_cli.options import SHOWN, all_rows, data_option
+from harrow_cli.output import as_data, duration, note
 from harrow_cli.selection import complete_jobs
-
-SHOWN = 100
 
 
 @click.command()
 @click.argument("job", required=False, shell_complete=complete_jobs)
 @click.option("--with", "files", metavar="FILE", multiple=True, help="As if these manifests were applied.")
-@click.option("--all", "everything", is_flag=True, help=f"Show more than {SHOWN} rows. -o always does.")
+@all_rows
 @data_option()
 def forecast(job: str | None, files: tuple[str, ...], everything: bool, output: str | None) -> None:
     """Say when unfinished jobs will start and finish. With --with, say who would gain and who would lose.

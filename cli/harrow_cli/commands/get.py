@@ -10,10 +10,10 @@ import click
 
 from harrow.client import Client
 from harrow_cli import views
-from harrow_cli.output import as_data, data_option, note
-from harrow_cli.selection import complete_jobs, job_filters, selectors, stacked
+from harrow_cli.options import SHOWN, all_rows, data_option, stacked
+from harrow_cli.output import as_data, note
+from harrow_cli.selection import complete_jobs, job_filters, selectors
 
-SHOWN = 100  # rows of a table that can be long, unless --all is given
 WATCH_SECONDS = 1
 SORTS = ("jid", "name", "title", "owner", "phase", "priority", "tier", "pool", "branch", "progress", "errors")
 TASK_STATES = ("blocked", "ready", "active", "error", "done", "skipped", "detached")
@@ -84,7 +84,6 @@ def _one(columns: views.Columns, item: Any) -> Shown:
 _job = click.argument("job", shell_complete=complete_jobs)
 _any_job = click.argument("job", required=False, shell_complete=complete_jobs)
 _name = click.argument("name", required=False)
-_all = click.option("--all", "everything", is_flag=True, help=f"Show more than {SHOWN} rows. -o always does.")
 
 
 @_subject(
@@ -94,9 +93,9 @@ _all = click.option("--all", "everything", is_flag=True, help=f"Show more than {
     click.option("--sort", type=click.Choice(SORTS), help="Order by this."),
     click.option("--descending", is_flag=True, help="Largest first."),
     click.option("--save", metavar="NAME", help="Keep these selectors, for --filter NAME and the dashboard."),
-    _all,
+    all_rows,
 )
-def _jobs(client: Client, data: bool, job: str | None, save: str | None, everything: bool, **given: Any) -> Shown:
+def _jobs(client: Client, wants_data: bool, job: str | None, save: str | None, everything: bool, **given: Any) -> Shown:
     """The latest jobs, or one job with its steps."""
     query = job_filters(client, **given)
     if job is not None:
@@ -106,7 +105,7 @@ def _jobs(client: Client, data: bool, job: str | None, save: str | None, everyth
         return Shown(manifest, lambda: views.job_details(manifest, client.call("GET", "jobs", job, "overview")))
     if save:
         client.call("PUT", "filters", save, body=query)
-    if data:
+    if wants_data:
         return _listed({}, client.jobs(**query, page=2000))
     if everything:
         return _listed(views.JOBS, client.pages("board", **query, limit=2000))
@@ -124,37 +123,37 @@ def _jobs(client: Client, data: bool, job: str | None, save: str | None, everyth
     _job,
     click.argument("tid", type=click.IntRange(0), required=False),
     click.option("--state", type=click.Choice(TASK_STATES, case_sensitive=False), help="Only tasks in this state."),
-    _all,
+    all_rows,
 )
-def _tasks(client: Client, data: bool, job: str, tid: int | None, state: Any, everything: bool) -> Shown:
+def _tasks(client: Client, wants_data: bool, job: str, tid: int | None, state: Any, everything: bool) -> Shown:
     """A job's tasks, or one task with its command and attempts."""
     if tid is not None:
         task = client.task(job, tid)
         return Shown(task, lambda: views.task_details(task))
-    whole = data or everything
+    whole = wants_data or everything
     return _listed(views.TASKS, client.tasks(job, state=state, page=5000 if whole else SHOWN + 1), whole)
 
 
-@_subject("subtasks", _job, click.argument("tid", type=click.IntRange(0), default=0), _all)
-def _subtasks(client: Client, data: bool, job: str, tid: int, everything: bool) -> Shown:
+@_subject("subtasks", _job, click.argument("tid", type=click.IntRange(0), default=0), all_rows)
+def _subtasks(client: Client, wants_data: bool, job: str, tid: int, everything: bool) -> Shown:
     """One level of a Tractor script's tree: below a task, or else the top."""
-    return _listed(views.SUBTASKS, client.pages("jobs", job, "tree", parent=tid, limit=2000), data or everything)
+    return _listed(views.SUBTASKS, client.pages("jobs", job, "tree", parent=tid, limit=2000), wants_data or everything)
 
 
-@_subject("images", _job, _all)
-def _images(client: Client, data: bool, job: str, everything: bool) -> Shown:
+@_subject("images", _job, all_rows)
+def _images(client: Client, wants_data: bool, job: str, everything: bool) -> Shown:
     """The first image that each finished task wrote, if the farm has storage.previewFolders."""
-    return _listed(views.IMAGES, client.pages("jobs", job, "images", limit=100), data or everything)
+    return _listed(views.IMAGES, client.pages("jobs", job, "images", limit=100), wants_data or everything)
 
 
-@_subject("deleted", _all)
-def _deleted(client: Client, data: bool, everything: bool) -> Shown:
+@_subject("deleted", all_rows)
+def _deleted(client: Client, wants_data: bool, everything: bool) -> Shown:
     """The jobs that `harrow undelete` can bring back, latest first."""
-    return _listed(views.DELETED, client.deleted_jobs(), data or everything)
+    return _listed(views.DELETED, client.deleted_jobs(), wants_data or everything)
 
 
 @_subject("errors", _job)
-def _errors(client: Client, data: bool, job: str) -> Shown:
+def _errors(client: Client, wants_data: bool, job: str) -> Shown:
     """A job's failed tasks, grouped by cause."""
     errors = client.errors(job)
     remark = f"{errors['unexamined']:,} more failed tasks were not examined." if errors["unexamined"] else ""
@@ -162,15 +161,15 @@ def _errors(client: Client, data: bool, job: str) -> Shown:
 
 
 @_subject("costs", _job, click.option("--step", help="Only this step."))
-def _costs(client: Client, data: bool, job: str, step: str | None) -> Shown:
+def _costs(client: Client, wants_data: bool, job: str, step: str | None) -> Shown:
     """The time and memory that a job's frames took."""
     return _listed(views.COSTS, client.pages("jobs", job, "costs", step=step))
 
 
-@_subject("events", _any_job, _all)
-def _events(client: Client, data: bool, job: str | None, everything: bool) -> Shown:
+@_subject("events", _any_job, all_rows)
+def _events(client: Client, wants_data: bool, job: str | None, everything: bool) -> Shown:
     """Who did what to a job, or else to the farm."""
-    return _listed(views.EVENTS, client.events(job, latest=10_000 if data or everything else SHOWN))
+    return _listed(views.EVENTS, client.events(job, latest=10_000 if wants_data or everything else SHOWN))
 
 
 @_subject(
@@ -179,24 +178,24 @@ def _events(client: Client, data: bool, job: str | None, everything: bool) -> Sh
     click.option("--pool", help="Only those assigned to this pool."),
     click.option("--state", type=click.Choice(BLADE_STATES, case_sensitive=False), help="Only those in this state."),
     click.option("--search", help="Only those with this in their name or their host's."),
-    _all,
+    all_rows,
 )
-def _blades(client: Client, data: bool, name: str | None, everything: bool, **chosen: Any) -> Shown:
+def _blades(client: Client, wants_data: bool, name: str | None, everything: bool, **chosen: Any) -> Shown:
     """Blades, and what they run."""
     if name is not None:
         return _one(views.BLADES, client.blade(name))
-    whole = data or everything
+    whole = wants_data or everything
     return _listed(views.BLADES, client.blades(**chosen, page=2000 if whole else SHOWN + 1), whole)
 
 
 @_subject("hosts")
-def _hosts(client: Client, data: bool) -> Shown:
+def _hosts(client: Client, wants_data: bool) -> Shown:
     """The machines that blades run on."""
     return _listed(views.HOSTS, client.hosts())
 
 
 @_subject("pools", _name)
-def _pools(client: Client, data: bool, name: str | None) -> Shown:
+def _pools(client: Client, wants_data: bool, name: str | None) -> Shown:
     """Pools, with their blades and any trouble in starting more; or one pool, size by size."""
     if name is None:
         return _listed(views.POOLS, client.all("pool"))
@@ -205,7 +204,7 @@ def _pools(client: Client, data: bool, name: str | None) -> Shown:
 
 
 @_subject("tiers", _name)
-def _tiers(client: Client, data: bool, name: str | None) -> Shown:
+def _tiers(client: Client, wants_data: bool, name: str | None) -> Shown:
     """Tiers, highest first."""
     if name is not None:
         return _one(views.TIERS, client.get("tier", name))
@@ -213,18 +212,18 @@ def _tiers(client: Client, data: bool, name: str | None) -> Shown:
 
 
 @_subject("branches", _name)
-def _branches(client: Client, data: bool, name: str | None) -> Shown:
+def _branches(client: Client, wants_data: bool, name: str | None) -> Shown:
     """The tree of branches, with the share that each is entitled to and the share that it has."""
     if name is not None:
         return _one(views.BRANCHES, client.get("branch", name))
     branches = list(client.all("branch"))
-    return _listed(views.BRANCHES, branches if data else views.as_tree(branches))
+    return _listed(views.BRANCHES, branches if wants_data else views.as_tree(branches))
 
 
 @_subject("limits", _name)
-def _limits(client: Client, data: bool, name: str | None) -> Shown:
+def _limits(client: Client, wants_data: bool, name: str | None) -> Shown:
     """Limits, their use, and the jobs that hold them."""
-    holders = [] if data else list(client.pages("holders"))
+    holders = [] if wants_data else list(client.pages("holders"))
 
     def holders_of(limit: Any) -> list[Any]:
         return [it for it in holders if it["limit"] == limit["metadata"]["name"]]
@@ -240,7 +239,7 @@ def _limits(client: Client, data: bool, name: str | None) -> Shown:
 
 
 @_subject("usage", click.option("--hours", type=click.FloatRange(0.1), help="Show the past so many hours, too."))
-def _usage(client: Client, data: bool, hours: float | None) -> Shown:
+def _usage(client: Client, wants_data: bool, hours: float | None) -> Shown:
     """How busy the farm is, and what is wrong with it."""
     if hours:
         return _listed(views.USAGE, client.pages("usage", seconds=int(hours * 3600), points=24))
@@ -249,6 +248,6 @@ def _usage(client: Client, data: bool, hours: float | None) -> Shown:
 
 
 @_subject("filters")
-def _filters(client: Client, data: bool) -> Shown:
+def _filters(client: Client, wants_data: bool) -> Shown:
     """Your saved selectors."""
     return _listed(views.FILTERS, client.pages("filters"))

@@ -4,8 +4,8 @@ import click
 
 from harrow.client import Client
 from harrow.errors import NotFound
+from harrow_cli.options import stacked
 from harrow_cli.output import duration, say
-from harrow_cli.selection import stacked
 
 _machines = stacked(
     click.argument("kind", type=click.Choice(["blade", "host"])),

@@ -1,12 +1,13 @@
 """`harrow serve`."""
 
 import os
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
+
+from harrow_cli.options import stacked
 
 if TYPE_CHECKING:
     from harrow_cli.server.settings import SettingsSource
@@ -14,16 +15,13 @@ if TYPE_CHECKING:
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
 
-def store_options(command: Callable[..., None]) -> Callable[..., None]:
-    """The options that `settings_source` takes to find a farm's store."""
-    for option in (
-        click.option("--tractor-config", type=_FILE, help="A site's tractor.config."),
-        click.option("--settings", type=_FILE, help="A YAML file of settings. A server follows changes to it."),
-        click.option("--database", metavar="URL", help="PostgreSQL, instead of SQLite. Also HARROW_DATABASE."),
-        click.option("--data", metavar="DIR", help="The folder for the store, the logs and the first tokens."),
-    ):
-        command = option(command)
-    return command
+# What `settings_source` takes to find a farm's store.
+store_options = stacked(
+    click.option("--data", metavar="DIR", help="The folder for the store, the logs and the first tokens."),
+    click.option("--database", metavar="URL", help="PostgreSQL, instead of SQLite. Also HARROW_DATABASE."),
+    click.option("--settings", type=_FILE, help="A YAML file of settings. A server follows changes to it."),
+    click.option("--tractor-config", type=_FILE, help="A site's tractor.config."),
+)
 
 
 def settings_source(

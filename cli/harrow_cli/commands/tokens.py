@@ -4,7 +4,8 @@ import click
 
 from harrow.client import Client
 from harrow_cli import views
-from harrow_cli.output import as_data, data_option, note, say
+from harrow_cli.options import data_option
+from harrow_cli.output import as_data, note, say
 
 
 @click.group()
