@@ -28,6 +28,10 @@ def test_a_size_sets_resources_placement_and_what_the_blade_offers():
     assert {"--slots=2", "--cpu=4000", f"--memory={2**30}", "--gpus=2"} <= set(renderer["args"])
 
 
+def test_a_wrapper_reaches_the_blade_without_kubernetes_expanding_it():
+    assert '--wrapper=["env", "A=$$(B)"]' in pod(wrapper=["env", "A=$(B)"])["containers"][0]["args"]
+
+
 def test_only_what_a_pod_is_made_from_replaces_pods():
     assert edition_of(made()) == edition_of(made(max=99, provides=["maya"], maxIdleSeconds=1))
     assert edition_of(made()) != edition_of(made(slots=2))

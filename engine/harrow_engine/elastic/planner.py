@@ -48,6 +48,10 @@ class Trouble:
     retry_at: float
     setup: object  # what was in force; a change to it may be the cure
 
+    @property
+    def in_a_row(self) -> str:
+        return f" ({self.repeats + 1} times in a row)" if self.repeats else ""
+
 
 @dataclass
 class Plan:

@@ -92,8 +92,7 @@ class Scaler:
         self._slow = slow
         while self.planner.unreported:
             bucket, trouble = self.planner.unreported.popleft()
-            again = f" ({trouble.repeats + 1} times in a row)" if trouble.repeats else ""
-            self._warn("failed launch", f"{bucket}: {trouble.reason}{again}: {trouble.message}")
+            self._warn("failed launch", f"{bucket}: {trouble.reason}{trouble.in_a_row}: {trouble.message}")
             error = {"reason": trouble.reason, "message": trouble.message, "repeats": trouble.repeats}
             await self.hooks.on_launch_error(self._describe(bucket, plans.get(bucket, Plan())), error)
 

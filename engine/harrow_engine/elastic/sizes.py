@@ -1,8 +1,8 @@
 """The sizes of blade that a pool can start, and which of them a task needs."""
 
+import json
 from typing import NamedTuple
 
-from harrow.errors import Invalid
 from harrow.resources.common import Resources
 from harrow.resources.pool import Blades
 from harrow_engine.policy import Policy
@@ -43,12 +43,20 @@ def sizes_of(blades: Blades) -> dict[str, Capacity]:
     } or {"": Capacity.of(blades.slots, limits, UNBOUNDED)}
 
 
+def bucket_flags(bucket: Bucket, spec: Blades) -> list[str]:
+    """All of a pool's spec that a blade is told at its start. The engine applies the rest as it changes."""
+    slots, millicores, memory, gpus = stated(sizes_of(spec)[bucket.size])
+    wrapper = json.dumps(spec.wrapper) if spec.wrapper else ""
+    flags = {"bucket": bucket, "slots": slots, "cpu": millicores, "memory": memory, "gpus": gpus, "wrapper": wrapper}
+    return [f"--{flag}={value}" for flag, value in flags.items() if value]
+
+
 def _template_limits(blades: Blades) -> Resources:
     try:
         limits = blades.template["spec"]["containers"][0]["resources"]["limits"]
         gpus = sum(int(count) for name, count in limits.items() if name.endswith("/gpu"))
         return Resources.parse({"cpu": limits.get("cpu"), "memory": limits.get("memory"), "gpus": gpus})
-    except (LookupError, TypeError, AttributeError, ValueError, Invalid):
+    except (LookupError, TypeError, AttributeError, ValueError):
         return Resources()  # it has none; judging a malformed template is the driver's business
 
 

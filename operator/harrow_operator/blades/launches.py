@@ -24,9 +24,9 @@ class Launches:
         old = self.planner.troubles.get(bucket)
         if (trouble := self.planner.launch_failed(bucket, *symptom)) is not old:
             pool = self.farm.policy.resource("Pool", bucket.pool)
-            again = f" ({trouble.repeats + 1} times in a row)" if trouble.repeats else ""
             uid = pool.metadata.uid if pool else None
-            self.events.post("Pool", bucket.pool, uid, symptom.reason, f"{bucket}{again}: {symptom.message}", True)
+            message = f"{bucket}{trouble.in_a_row}: {symptom.message}"
+            self.events.post("Pool", bucket.pool, uid, symptom.reason, message, warning=True)
 
     def hindered(self, bucket: Bucket, symptom: Symptom | None) -> None:
         """For a trouble that can pass by itself. The pods are left alone, and it is over when it is no longer seen."""

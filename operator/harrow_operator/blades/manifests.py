@@ -9,7 +9,7 @@ from typing import Any
 from harrow.errors import Invalid
 from harrow.resources.common import GROUP
 from harrow.resources.pool import Blades, Size
-from harrow_engine.elastic.sizes import Bucket, sizes_of, stated
+from harrow_engine.elastic.sizes import Bucket, bucket_flags
 from harrow_engine.settings import Settings
 from harrow_engine.settings.kubernetes import KubernetesSettings
 from harrow_operator.kubernetes import Body
@@ -175,15 +175,13 @@ def _inject_blade(pod: Body, renderer: Body, ours: KubernetesSettings, run_as_ow
 
 
 def _flags(bucket: Bucket, blades: Blades, sick_seconds: float) -> list[str]:
-    amounts = zip(("slots", "cpu", "memory", "gpus"), stated(sizes_of(blades)[bucket.size]), strict=True)
-    flags = dict(amounts) | {
-        "bucket": str(bucket),
-        "token-file": f"{_FILES}/token",
-        "sick-seconds": sick_seconds,
-        "give-up-seconds": GIVE_UP_SECONDS,
-        "wrapper": json.dumps(blades.wrapper).replace("$", "$$"),  # or Kubernetes would expand $(NAME)
-    }
-    return [f"--{name}={value}" for name, value in flags.items() if value]
+    flags = [flag.replace("$", "$$") for flag in bucket_flags(bucket, blades)]  # or Kubernetes would expand $(NAME)
+    return [
+        *flags,
+        f"--token-file={_FILES}/token",
+        f"--sick-seconds={sick_seconds}",
+        f"--give-up-seconds={GIVE_UP_SECONDS}",
+    ]
 
 
 def _guard(template: Body, ours: KubernetesSettings) -> None:

@@ -9,11 +9,11 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from harrow_engine.elastic.drivers import output
-from harrow_engine.elastic.drivers.launcher import Launch, Launcher, LauncherError, bucket_flags
+from harrow_engine.elastic.drivers.launcher import Launch, Launcher, LauncherError
 from harrow_engine.elastic.drivers.roster import Entry, Roster
 from harrow_engine.elastic.planner import Plan, Tasker
 from harrow_engine.elastic.scaler import Scaler
-from harrow_engine.elastic.sizes import Bucket, elastic_buckets, elastic_pools, stated
+from harrow_engine.elastic.sizes import Bucket, bucket_flags, elastic_buckets, elastic_pools, stated
 from harrow_engine.farm import blades
 from harrow_engine.farm.failures import Result
 from harrow_engine.settings.elastic import JobState

@@ -1,13 +1,11 @@
 """What a way of starting blades must be able to do, and what it is told about each."""
 
-import json
 from dataclasses import dataclass
 from typing import Protocol
 
 from harrow.errors import HarrowError
-from harrow.resources.pool import Blades
 from harrow_engine.elastic.hooks.answers import BucketOptions
-from harrow_engine.elastic.sizes import Bucket, sizes_of, stated
+from harrow_engine.elastic.sizes import Bucket
 from harrow_engine.settings.elastic import JobState
 from harrow_engine.state.capacity import Capacity
 
@@ -40,11 +38,3 @@ class Launcher(Protocol):
         ...
 
     async def cancel(self, name: str, job: str) -> None: ...
-
-
-def bucket_flags(bucket: Bucket, spec: Blades) -> list[str]:
-    """All of a pool's spec that a blade is told at its start. The engine applies the rest as it changes."""
-    slots, millicores, memory, gpus = stated(sizes_of(spec)[bucket.size])
-    wrapper = json.dumps(spec.wrapper) if spec.wrapper else ""
-    flags = {"bucket": bucket, "slots": slots, "cpu": millicores, "memory": memory, "gpus": gpus, "wrapper": wrapper}
-    return [f"--{flag}={value}" for flag, value in flags.items() if value]
