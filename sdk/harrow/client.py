@@ -14,8 +14,7 @@ from harrow.errors import HarrowError, Invalid, Unavailable
 
 if TYPE_CHECKING:
     from harrow import replies
-    from harrow.forecasts import Forecast
-    from harrow.replies import Manifest
+    from harrow.replies import Forecast, Manifest
     from harrow.resources import Job, Resource
 
 T = TypeVar("T")

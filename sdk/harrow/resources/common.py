@@ -125,6 +125,7 @@ Text = Annotated[str, BeforeValidator(_whole_number_as_text), checked_by(_storab
 Time = Annotated[AwareDatetime, BeforeValidator(_spelled_out)]
 Name = Annotated[str, Field(pattern=NAME_PATTERN, max_length=253)]
 Count = Annotated[int, Field(ge=0, le=2**31 - 1)]
+Slots = Annotated[int, Field(ge=1, le=65536)]
 Seconds = Annotated[float, Field(ge=0, le=10**9)]
 Priority = Annotated[float, Field(ge=-(10**9), le=10**9)]
 Pattern = Annotated[str, Field(max_length=4096), checked_by(compile_pattern)]

@@ -18,6 +18,7 @@ from harrow.resources.common import (
     Resources,
     Seconds,
     ServiceText,
+    Slots,
     Status,
     Text,
     Time,
@@ -72,7 +73,7 @@ class Execution(Model):
     """What a command needs, and what to do when it fails. Edits apply to later attempts."""
 
     env: Environment = Field(default_factory=dict, description="Environment variables, added to the job's.")
-    slots: int = Field(1, ge=1, le=65536, description="Slots that each task takes on one blade.")
+    slots: Slots = Field(1, description="Slots that each task takes on one blade.")
     service: ServiceText = Field("", description='What a blade must provide, such as "linux && !gpu".')
     limits: list[Text] = Field(default_factory=list, description="Limits that each task counts against.")
     resources: Resources | None = Field(
@@ -210,48 +211,57 @@ class JobSpec(Model):
     spooled: Spooled | None = Field(None, description="Set by Harrow, in place of steps, for a Tractor script.")
 
     @model_validator(mode="after")
-    def _steps_form_a_graph(self) -> Self:
+    def _steps_are_sound(self) -> Self:
         if bool(self.steps) == bool(self.spooled):
             raise Invalid(".steps: a spooled job has no steps" if self.steps else ".steps: a job needs a step")
         for field, texts in ("env", self.env.values()), ("workingDir", [self.working_dir or ""]):
             if self.steps and (used := placeholders_in(texts)):
                 raise Invalid(f".{field}: $({min(used)}) is replaced only in a step's command, env and outputs")
         _check_patterns(self.steps)
-        steps: dict[str, Step] = {}
-        chunks: dict[str, Chunks | None] = {}
-        tasks = overlapping = unmatched = 0
-        for number, step in enumerate(self.steps):
-            if steps.setdefault(step.name, step) is not step:
-                raise Invalid(f".steps[{number}].name: two steps are named {step.name!r}")
-            overlapping += overlapping_frames(step.frames) if step.frames else 0
-            if overlapping > MAX_OVERLAPPING_FRAMES:
-                raise Invalid(
-                    f".steps[{number}].frames: in one job, lists whose ranges overlap may name at most "
-                    f"{MAX_OVERLAPPING_FRAMES:,} frames"
-                )
-            chunks[step.name] = step.chunks()
-            tasks += len(chunks[step.name] or [None])
-            if tasks > MAX_TASKS:
-                raise Invalid(f".steps[{number}].frames: that makes {tasks:,} tasks; a job may have {MAX_TASKS:,}")
-        for number, step in enumerate(self.steps):
-            for place, need in enumerate(step.needs):
-                field = f".steps[{number}].needs[{place}]"
-                if need.step not in steps:
-                    raise Invalid(f"{field}.step: there is no step named {need.step!r}")
-                if need.frames:
-                    unmatched += _unmatched_frames(field, need.frames, chunks[step.name], chunks[need.step])
-                if unmatched > MAX_UNMATCHED_FRAMES:
-                    raise Invalid(
-                        f"{field}.frames: in one job, at most {MAX_UNMATCHED_FRAMES:,} frames may wait frame by frame "
-                        "for a step with other frames; give both steps the same frames, or wait for the whole step"
-                    )
-        try:
-            TopologicalSorter({step.name: [need.step for need in step.needs] for step in self.steps}).prepare()
-        except CycleError as error:
-            cycle = error.args[1][::-1]
-            number = list(steps).index(cycle[0])
-            raise Invalid(f".steps[{number}].needs: a cycle: {' needs '.join(cycle[:20])}") from None
+        _check_needs(self.steps, _chunks_by_name(self.steps))
         return self
+
+
+def _chunks_by_name(steps: list[Step]) -> dict[str, Chunks | None]:
+    """Refuses a repeated name, and more frames than one job may have."""
+    chunks: dict[str, Chunks | None] = {}
+    tasks = overlapping = 0
+    for number, step in enumerate(steps):
+        if step.name in chunks:
+            raise Invalid(f".steps[{number}].name: two steps are named {step.name!r}")
+        overlapping += overlapping_frames(step.frames) if step.frames else 0
+        if overlapping > MAX_OVERLAPPING_FRAMES:
+            raise Invalid(
+                f".steps[{number}].frames: in one job, lists whose ranges overlap may name at most "
+                f"{MAX_OVERLAPPING_FRAMES:,} frames"
+            )
+        chunks[step.name] = step.chunks()
+        tasks += len(chunks[step.name] or [None])
+        if tasks > MAX_TASKS:
+            raise Invalid(f".steps[{number}].frames: that makes {tasks:,} tasks; a job may have {MAX_TASKS:,}")
+    return chunks
+
+
+def _check_needs(steps: list[Step], chunks: dict[str, Chunks | None]) -> None:
+    unmatched = 0
+    for number, step in enumerate(steps):
+        for place, need in enumerate(step.needs):
+            field = f".steps[{number}].needs[{place}]"
+            if need.step not in chunks:
+                raise Invalid(f"{field}.step: there is no step named {need.step!r}")
+            if need.frames:
+                unmatched += _unmatched_frames(field, need.frames, chunks[step.name], chunks[need.step])
+            if unmatched > MAX_UNMATCHED_FRAMES:
+                raise Invalid(
+                    f"{field}.frames: in one job, at most {MAX_UNMATCHED_FRAMES:,} frames may wait frame by frame "
+                    "for a step with other frames; give both steps the same frames, or wait for the whole step"
+                )
+    try:
+        TopologicalSorter({step.name: [need.step for need in step.needs] for step in steps}).prepare()
+    except CycleError as error:
+        cycle = error.args[1][::-1]
+        number = list(chunks).index(cycle[0])
+        raise Invalid(f".steps[{number}].needs: a cycle: {' needs '.join(cycle[:20])}") from None
 
 
 def _check_patterns(steps: list[Step]) -> None:

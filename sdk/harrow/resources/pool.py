@@ -1,14 +1,12 @@
 """The Pool resource."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
 from harrow.errors import Invalid
-from harrow.resources.common import Count, Model, Name, Resource, Resources, Seconds, Status, Text
+from harrow.resources.common import Count, Model, Name, Resource, Resources, Seconds, Slots, Status, Text
 from harrow.resources.job import Environment
-
-Slots = Annotated[int, Field(ge=1, le=65536)]
 
 
 class Size(Model):
