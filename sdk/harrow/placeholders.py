@@ -34,6 +34,8 @@ def substitute(text: str, variables: dict[str, str]) -> str:
         return text
 
     def value(found: re.Match[str]) -> str:
-        return ",".join(number.zfill(int(found[2] or 0)) for number in variables[found[1]].split(","))
+        if not found[2]:
+            return variables[found[1]]
+        return ",".join(number.zfill(int(found[2])) for number in variables[found[1]].split(","))
 
     return _PLACEHOLDER.sub(value, text)

@@ -53,9 +53,12 @@ class Index:
         return self.tree.root.running_tasks
 
     def refresh(self) -> None:
-        """File everything anew after a change of policy. It is put off, so that a burst of changes costs one pass."""
-        if not self.stale:
-            return
+        """Do what was put off so that a burst of changes would cost one pass."""
+        if self.stale:
+            self._file_anew()
+        self.tree.catch_up()
+
+    def _file_anew(self) -> None:
         self.stale = False
         jobs, blades = list(self.jobs), [blade for profile in self.profiles.values() for blade in profile.blades]
         for job in jobs:
@@ -273,11 +276,12 @@ class Index:
 
     def _make_room(self, attempt: Attempt) -> None:
         """Under a cap per host, room is made for the blade's neighbours too."""
-        specs = (self.limits[name].spec for name in attempt.limits)
-        by_host = any(spec and spec.max_per_host for spec in specs) or any(
-            branch.spec.max_running_tasks_per_host for branch in rules.branches_of(attempt.job)
-        )
-        self.freed.update(attempt.blade.host.blades if by_host else {attempt.blade: None})
+        self.freed[attempt.blade] = None
+        if len(neighbours := attempt.blade.host.blades) > 1 and (
+            any((spec := self.limits[name].spec) and spec.max_per_host for name in attempt.limits)
+            or any(branch.spec.max_running_tasks_per_host for branch in rules.branches_of(attempt.job))
+        ):
+            self.freed.update(neighbours)
 
     def _count(self, attempt: Attempt, change: int, served: bool) -> None:
         blade = attempt.blade

@@ -29,6 +29,7 @@ class Tree:
         self.branches = {"/": self.root}
         # For each cohort, the contenders below which some of it may have become able to start.
         self.opened: defaultdict[Cohort, dict[Contender, None]] = defaultdict(dict)
+        self._unranked: dict[Contender, None] = {}  # their usage has changed since they were ranked
         self.reshaped = True  # branches have come or gone
         self.follow_policy()
 
@@ -107,8 +108,16 @@ class Tree:
                 if served and contender.spec.max_tasks_per_second is not None:
                     contender.recent_starts.append(attempt.started)
                     self.timers.at(attempt.started + 1, self._forget_start, contender)
-            self.rerank(contender)
+            if served:  # the next choice follows at once
+                self.rerank(contender)
+            else:
+                self._unranked[contender] = None
             contender = contender.parent
+
+    def catch_up(self) -> None:
+        """Before ranks are read. Of the many tasks that end between two passes, most share their branches."""
+        while self._unranked:
+            self.rerank(self._unranked.popitem()[0])
 
     def _forget_start(self, branch: Branch) -> None:
         branch.recent_starts.popleft()
@@ -119,17 +128,19 @@ class Tree:
         contender.rank = new
         if not contender.kinds or old == new:
             return
+        if old and new and parent:
+            parent.ranking.move(old, new)
+            return
         if not old:
             self.open(contender.waiting, contender)
         if not parent:
             return
-        if old:
-            parent.ranking.remove(old)
         if new:
             parent.ranking.add(new)
-        if not (old and new):
-            for cohort in contender.waiting:
-                _count_child(parent, cohort, +1 if new else -1)
+        elif old:
+            parent.ranking.remove(old)
+        for cohort in contender.waiting:
+            _count_child(parent, cohort, +1 if new else -1)
 
     def _rank(self, contender: Contender) -> Rank | None:
         if isinstance(contender, Job):

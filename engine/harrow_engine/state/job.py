@@ -48,7 +48,7 @@ class History:
     blade: str = ""  # where it should run next
 
 
-@dataclass(slots=True)
+@dataclass
 class Memo:
     """What a job has to remember besides its spec and its tasks."""
 
@@ -232,7 +232,7 @@ class Attempt:
     cpu_seconds: float | None = None
     peak_memory: int | None = None
     output_size: int | None = None
+    key: Key = field(init=False)
 
-    @property
-    def key(self) -> Key:
-        return self.job.uid, self.tid, self.number
+    def __post_init__(self) -> None:
+        self.key = self.job.uid, self.tid, self.number

@@ -39,6 +39,15 @@ class Ranking:
         if not block and self._cuts:
             del self._blocks[place], self._kinds[place], self._cuts[max(place - 1, 0)]
 
+    def move(self, old: Rank, new: Rank) -> None:
+        if self._cuts:
+            self.remove(old)
+            self.add(new)
+        else:
+            block = self._blocks[0]
+            del block[bisect_left(block, old)]
+            insort(block, new)
+
     def note_new_kind(self, rank: Rank) -> None:
         self._kinds[bisect_right(self._cuts, rank)] |= rank[-1].kinds
 

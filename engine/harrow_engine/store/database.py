@@ -18,6 +18,7 @@ from harrow_engine.store.batch import Batch
 from harrow_engine.store.lease import LEASE_SECONDS, Lease
 
 WAL_BYTES_KEPT = 64 * 2**20
+WRITER_CACHE_BYTES = 64 * 2**20
 
 
 def connect(data: Path, url: str) -> sqlalchemy.Engine:
@@ -87,8 +88,11 @@ class Database:
     def __init__(self, engine: sqlalchemy.Engine, on_deposed: Callable[[str], object]) -> None:
         """`on_deposed` is called, on any thread, if the lead is lost. Nothing can be written after that."""
         self._engine = engine
-        self._lease = Lease(engine.connect(), on_deposed)
+        self._lease = Lease(writing := engine.connect(), on_deposed)
         self.is_local = not self._lease.shared
+        if self.is_local:  # or a large batch would write the same pages again and again
+            with writing.begin():
+                writing.exec_driver_sql(f"PRAGMA cache_size = -{WRITER_CACHE_BYTES // 1024}")
 
     def lead(self) -> bool:
         """Become the one writer and bring the schema up to date, unless another server leads."""

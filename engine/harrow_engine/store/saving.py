@@ -34,7 +34,7 @@ def _job(job: Job, live: bool) -> Row:
     return (
         job.jid,
         json.dumps(job.resource.manifest()),
-        json.dumps(asdict(job.memo)),
+        json.dumps(vars(job.memo)),
         json.dumps(job.counts),
         job.spec.spooled and job.spec.spooled.graph,
         job.submitted,
