@@ -1,6 +1,9 @@
 """Specs coming into force, whether from Kubernetes or from the store. Hearing of one twice changes nothing."""
 
+import asyncio
 import uuid
+from contextlib import nullcontext
+from weakref import WeakValueDictionary
 
 from sqlalchemy import insert
 from sqlmodel import col
@@ -25,6 +28,11 @@ class Intake:
     def __init__(self, engine: Engine) -> None:
         self.engine, self.farm = engine, engine.farm
         self.fresh_scripts: dict[str, Fragment] = {}  # spares reading back what was only just stored
+        self._archive_locks: WeakValueDictionary[int, asyncio.Lock] = WeakValueDictionary()
+
+    def archive_lock(self, jid: int) -> asyncio.Lock:
+        """Held while a deleted job's rows are taken up again, or purged."""
+        return self._archive_locks.setdefault(jid, asyncio.Lock())
 
     def current(self, kind: str, name: str) -> Resource | None:
         if kind != "Job":
@@ -45,7 +53,8 @@ class Intake:
         """Raises Invalid, and changes nothing, if the spec cannot come into force."""
         try:
             if isinstance(resource, kinds.Job):
-                return await self._accept_job(resource)
+                async with self.archive_lock(jid) if (jid := _earlier_jid(resource)) else nullcontext():
+                    return await self._accept_job(resource)
             known = self.current(resource.kind, resource.name)
             if not (known and known.metadata.uid == resource.metadata.uid and _is_older(resource, known)):
                 resources.put(self.farm, resource)
@@ -60,7 +69,7 @@ class Intake:
         script = archived = None
         if uid not in farm.jobs_by_uid:
             script = await self._script(resource, store_lost)
-            archived = await self._archived(resource)
+            archived = await self._archived(resource, store_lost)
             if (namesake := farm.jobs_by_name.get(resource.name)) and namesake.uid != uid:
                 await self.remove("Job", resource.name, namesake.uid)
         if job := farm.jobs_by_uid.get(uid):
@@ -85,16 +94,17 @@ class Intake:
             raise Invalid("spec.spooled.graph: the store holds no such script; spool it again")
         return script
 
-    async def _archived(self, resource: kinds.Job) -> tuple[Job, loading.StoredTasks] | None:
+    async def _archived(self, resource: kinds.Job, store_lost: bool) -> tuple[Job, loading.StoredTasks] | None:
         """A Job that was restored, by Harrow or from a backup of the cluster, takes up its old rows."""
-        jid = (resource.status and resource.status.jid) or resource.metadata.annotations.get(RESTORES_ANNOTATION, "")
-        if not (str(jid).isascii() and str(jid).isdigit() and len(str(jid)) < 18):
+        if not (jid := _earlier_jid(resource)):
             return None
-        if (namesake := self.farm.jobs.get(int(jid))) and namesake.name == resource.name:
+        if (namesake := self.farm.jobs.get(jid)) and namesake.name == resource.name:
             await self.remove("Job", namesake.name, namesake.uid)
-        row = await self.engine.read(queries.job_row, int(jid))
-        if row is None:
+        row = await self.engine.read(queries.job_row, jid)
+        if row is None and store_lost:
             return None
+        if row is None:
+            raise Invalid(f"job {jid} has been purged, so it cannot be restored; submit it anew to run it again")
         if row.deleted is None or row.live:
             raise Invalid(f"job {jid} still exists or is still stopping, so this Job cannot take its place")
         job = loading.job_from(row)
@@ -102,7 +112,7 @@ class Intake:
         return job, (await self.engine.read(loading.read_tasks, col(JobRow.jid) == job.jid))[job.jid]
 
     def _restore(self, job: Job, stored: loading.StoredTasks, resource: kinds.Job) -> Job:
-        job.deleted = None
+        job.deleted, job.memo.restored = None, self.farm.now()
         job.describe(resource)
         loading.restore_tasks(self.farm, job, stored)
         jobs.enrol(self.farm, job)
@@ -121,6 +131,11 @@ class Intake:
                 await self.engine.open(job)  # its clean-up has yet to run
             jobs.delete(self.farm, job)
         self.engine.wake()
+
+
+def _earlier_jid(resource: kinds.Job) -> int | None:
+    jid = str((resource.status and resource.status.jid) or resource.metadata.annotations.get(RESTORES_ANNOTATION, ""))
+    return int(jid) if jid.isascii() and jid.isdigit() and len(jid) < 18 else None
 
 
 def _is_older(resource: Resource, known: Resource) -> bool:

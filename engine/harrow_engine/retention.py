@@ -40,12 +40,13 @@ async def clean(desk: Desk) -> None:
     for job in list(farm.jobs.values()):
         if job.ended is not None and job.deleted is None:
             with _despite_stuck_logs(job.jid):
-                await _expire(desk, job, farm.now() - job.ended)
+                await _expire(desk, job, farm.now() - max(job.ended, job.memo.restored))
     deleted_by = farm.now() - farm.settings.storage.keep_deleted_days * DAY
     due = and_(col(JobRow.deleted) <= deleted_by, ~col(JobRow.live))
     for jid in await engine.read(_jids, due):
         with _despite_stuck_logs(jid):
-            await _purge(desk, jid, due)
+            async with desk.intake.archive_lock(jid):
+                await _purge(desk, jid, due)
     await engine.write(_sweep, farm.now())
 
 
@@ -77,9 +78,9 @@ async def _remove_logs(desk: Desk, job: Job) -> None:
 
 async def _purge(desk: Desk, jid: int, due: ColumnElement[bool]) -> None:
     """Logs first and the job's own row last, so that a purge that is cut short is taken up again."""
-    job = await desk.engine.write(_mark_as_purging, jid, due)
-    if job is None or jid in desk.farm.jobs:
-        return  # someone has restored it meanwhile
+    await desk.engine.commit()  # someone may have restored it meanwhile
+    if not (job := await desk.engine.write(_mark_as_purging, jid, due)):
+        return
     await _remove_logs(desk, job)
     for below in range(TASKS_PER_TRANSACTION, sum(job.counts) + TASKS_PER_TRANSACTION + 1, TASKS_PER_TRANSACTION):
         await desk.engine.write(_delete_tasks, jid, below)

@@ -6,7 +6,7 @@ from contextlib import closing
 import pytest
 
 from harrow import resources
-from harrow.errors import NotFound
+from harrow.errors import Invalid, NotFound
 from harrow_engine import retention
 from harrow_engine.desk import Desk
 from harrow_engine.engine import Engine
@@ -15,7 +15,7 @@ from harrow_engine.intake import Intake
 from harrow_engine.logs import Logs
 from harrow_engine.settings import Settings
 from harrow_engine.specs import StoredSpecs
-from harrow_engine.store import queries
+from harrow_engine.store import loading, queries
 from tests.support.processes import job
 from tests.support.store import open_store
 
@@ -80,3 +80,52 @@ def test_a_log_that_cannot_be_removed_keeps_no_other_job_and_is_tried_again(play
 
     play(scenario)
     assert "logs of job 1 cannot be removed" in caplog.text
+
+
+def test_a_purge_waits_for_a_restore_that_is_reading_the_job(play):
+    async def scenario(desk):
+        read, cleaning, removed = desk.engine.read, [], []
+
+        async def clean_before_reading_tasks(query, *arguments):
+            if query is loading.read_tasks:
+                cleaning.append(asyncio.create_task(retention.clean(desk)))
+                while not removed:
+                    await asyncio.sleep(0.01)
+                await asyncio.wait(cleaning, timeout=0.5)  # it ends only if it does not wait
+            return await read(query, *arguments)
+
+        desk.engine.read, desk.engine.logs.remove = clean_before_reading_tasks, lambda _, jid, __: removed.append(jid)
+        restored = await desk.restore(2, ADMIN)
+        await cleaning[0]
+        assert (restored.jid, restored.phase, removed) == (2, "Succeeded", [1])
+
+    play(scenario)
+
+
+def test_a_job_that_is_purged_while_its_resource_is_created_does_not_run_anew(play):
+    async def scenario(desk):
+        create = desk.specs.create
+
+        async def clean_and_create(resource):
+            await retention.clean(desk)
+            return await create(resource)
+
+        desk.specs.create = clean_and_create
+        with pytest.raises(Invalid, match="job 1 has been purged"):
+            await desk.restore(1, ADMIN)
+        assert not desk.farm.jobs
+
+    play(scenario)
+
+
+def test_a_job_that_had_expired_is_kept_anew_once_it_is_restored(play):
+    async def scenario(desk):
+        restored = await desk.restore(1, ADMIN)
+        restored.ended -= 2 * retention.DAY
+        await retention.clean(desk)
+        assert restored.deleted is None
+        restored.memo.restored -= retention.DAY
+        await retention.clean(desk)
+        assert restored.deleted
+
+    play(scenario)

@@ -61,6 +61,7 @@ class Memo:
     halted: str = ""  # why it stopped itself
     paused_at: float = 0
     logs_removed: float = 0  # when
+    restored: float = 0  # when it was last brought back from the deleted jobs
     store_lost: str = ""  # the phase that Kubernetes showed when the store turned out not to know the job
 
 

@@ -40,7 +40,3 @@ def job_row(connection: Connection, jid: int) -> Any:
 
 def attempted_tids(connection: Connection, jid: int) -> list[int]:
     return list(connection.scalars(select(col(TaskRow.tid)).where(col(TaskRow.jid) == jid, col(TaskRow.attempts) > 0)))
-
-
-def deleted_before(connection: Connection, time: float, most: int) -> list[Any]:
-    return list(connection.execute(select(JobRow).where(col(JobRow.deleted) <= time, ~col(JobRow.live)).limit(most)))
