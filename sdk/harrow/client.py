@@ -165,19 +165,28 @@ class Client:
 
     def wait(self, job: int | str, *, timeout: float | None = None) -> Manifest:
         """The job, once it has succeeded or failed. Raises TimeoutError after `timeout` seconds."""
-        *_, last = self.watch(job, every=30, timeout=timeout)
+        # A first plain look pins a name to its jid, and tells a wrong address from a server that goes away later.
+        look_first = isinstance(job, str) or not self._connection.has_answered
+        *_, last = self._watch(job, 30, timeout, first_wait=0 if look_first else 30)
         return last
 
     def watch(self, job: int | str, *, every: float = 1, timeout: float | None = None) -> Iterator[Manifest]:
         """The job now, and again whenever a look finds it changed, until it has ended."""
+        return self._watch(job, every, timeout, first_wait=0)
+
+    def _watch(self, job: int | str, every: float, timeout: float | None, first_wait: float) -> Iterator[Manifest]:
         deadline = float("inf") if timeout is None else time.monotonic() + timeout
-        seen = self.patiently(lambda: self.job(job), deadline)
+
+        def look(job: int | str, wait: float) -> Manifest:
+            return self.patiently(lambda: self.job(job, wait=max(0, min(wait, deadline - time.monotonic()))), deadline)
+
+        seen = look(job, first_wait)
         jid = seen["status"]["jid"]
         yield seen
         while not has_ended(seen):
-            if (left := deadline - time.monotonic()) <= 0:
+            if time.monotonic() >= deadline:
                 raise TimeoutError(f"job {jid} is still {seen['status']['phase']} after {timeout:g} s")
-            before, seen = seen, self.patiently(lambda: self.job(jid, wait=min(every, left)), deadline)
+            before, seen = seen, look(jid, every)
             if seen != before:
                 yield seen
 

@@ -50,6 +50,14 @@ def test_a_job_is_built_watched_and_wrangled(farm):
     subprocess.run([sys.executable, "-S", "-c", reading], check=True)  # -S hides every installed package
 
 
+def test_waiting_for_a_job_just_submitted_takes_one_request(farm, monkeypatch):
+    farm.blade()
+    client, looks = Client(farm.url, farm.token), []
+    jid, look = client.submit(job("sleep", "0.2"))["status"]["jid"], client.job
+    monkeypatch.setattr(client, "job", lambda *job, **options: looks.append(job) or look(*job, **options))
+    assert (client.wait(jid)["status"]["phase"], len(looks)) == ("Succeeded", 1)
+
+
 def test_waiting_and_following_a_log_outlast_a_server_restart(farm, tmp_path):
     farm.blade()
     client = Client(farm.url, farm.token)
