@@ -30,7 +30,7 @@ class Tokens:
         return name in self._stored
 
     def principal(self, secret: str) -> Principal | None:
-        if (name := self._names.get(_digest(secret))) is None:
+        if not secret or (name := self._names.get(_digest(secret))) is None:
             return None
         return Principal(self._stored[name]["user"], self._stored[name]["role"], f"token {name}")
 

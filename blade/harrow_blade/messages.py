@@ -5,7 +5,7 @@ message that has gathered. The blade starts with `Hello`. Blades outlive an engi
 fields are only added, and both sides ignore messages and fields that they do not know.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any, Literal, NotRequired, TypedDict
 
 import msgpack
@@ -190,18 +190,11 @@ def pack(messages: Sequence[FromBlade | ToBlade]) -> bytes:
     return frame
 
 
-def frames(messages: Iterable[ToBlade]) -> Iterator[bytes]:
-    """As few as can hold these messages, however long their commands are."""
-    packer, size = msgpack.Packer(), 0
-    gathered: list[bytes] = []
-    for packed in map(packer.pack, messages):
-        if gathered and size + len(packed) > MAX_FRAME_BYTES // 2:
-            yield b"".join([packer.pack_array_header(len(gathered)), *gathered])
-            gathered, size = [], 0
-        gathered.append(packed)
-        size += len(packed)
-    if gathered:
-        yield b"".join([packer.pack_array_header(len(gathered)), *gathered])
+def frames(messages: Sequence[ToBlade]) -> list[bytes]:
+    """One, unless their commands are so long that it takes several."""
+    if len(frame := pack(messages)) <= MAX_FRAME_BYTES // 2 or len(messages) == 1:
+        return [frame] if messages else []
+    return frames(messages[: len(messages) // 2]) + frames(messages[len(messages) // 2 :])
 
 
 def unpack_reports(frame: bytes) -> Any:

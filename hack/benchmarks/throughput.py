@@ -4,6 +4,7 @@ from contextlib import ExitStack
 from functools import partial
 
 from hack.benchmarks import Row, duration, medians_in_turn, peers, running_farm
+from harrow import Client
 from tests.support.postgres import Postgres
 from tests.support.processes import job
 
@@ -14,13 +15,16 @@ BLADES = 2
 def with_blades(farm):
     for number in range(BLADES):
         farm.blade(name=f"blade{number}", slots=peers.SLOTS // BLADES)
+    farm.python = Client(farm.url, farm.token)
+    farm.clients.append(farm.python)
     return farm
 
 
 def through_api(farm, argv, count, chain=False):
     needs = [[{"step": str(number - 1)}] if number else [] for number in range(count if chain else 0)]
     steps = [{"name": str(number), "command": argv, "needs": need} for number, need in enumerate(needs)]
-    assert farm.wait(farm.submit(job(*argv, frames=f"1-{count}", steps=steps)))["tasks"]["done"] == count
+    submitted = farm.python.submit(job(*argv, frames=f"1-{count}", steps=steps))
+    assert farm.python.job(submitted["status"]["jid"], wait=600)["status"]["tasks"]["done"] == count
 
 
 def through_tractor(farm, argv, count, chain=False):

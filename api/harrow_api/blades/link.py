@@ -67,7 +67,8 @@ class Link:
 
     def _send(self, orders: list[Order]) -> None:
         try:
-            for frame in messages.frames(filter(None, [message_for(self.farm, self.blade, it) for it in orders])):
+            told = [message for order in orders if (message := message_for(self.farm, self.blade, order))]
+            for frame in messages.frames(told):
                 self.channel.send_frame(frame)
         except Exception as error:  # the engine's loop is the caller, and must go on for the other blades
             self.close(error)

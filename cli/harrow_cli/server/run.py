@@ -50,7 +50,6 @@ async def running(source: SettingsSource, *parts: Part) -> AsyncIterator[Server]
     settings = source.read()
     data = settings.storage.folder()
     process.allow_many_sockets()
-    gc.set_threshold(50_000, 20, 100)  # a farm is millions of objects, and a walk of them all stalls dispatch
     asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(settings.server.worker_threads or None))
     with process.listen(settings.server) as listener:
         if settings.server.user:
