@@ -114,6 +114,11 @@ def test_the_theme_is_remembered(page):
     expect(page.locator("body")).not_to_have_css("background-color", light)
 
 
+def test_the_keys_are_listed_with_one_digit_for_each_section(page):
+    page.keyboard.press("?")
+    expect(page.get_by_role("dialog")).to_contain_text(f"1 … {page.locator('.top nav a').count()}Go to a section")
+
+
 def test_a_hidden_tab_stops_asking_and_catches_up_when_shown(visitor, farm):
     def set_hidden(hidden):
         visitor.evaluate(

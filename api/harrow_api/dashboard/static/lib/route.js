@@ -18,6 +18,9 @@ export function linkWith(changes) {
   return linkTo(id ? `${section}/${id}` : section, { ...params, ...changes });
 }
 
+/** The job's page with this task open; null closes it. */
+export const taskLink = (tid) => linkWith({ task: tid, through: null });
+
 /** For what changes with each keystroke: it leaves no trail in the history. */
 export function setParams(changes) {
   history.replaceState(null, "", linkWith(changes));

@@ -5,10 +5,9 @@ import { h } from "../lib/dom.js";
 import { number, percent } from "../lib/format.js";
 import { field } from "../widgets/dialog.js";
 import { badge, jobsLink, meter, muted, searchBox, table, toolbar } from "../widgets/parts.js";
-import { addButton, editButton, pauseButton, removeButton } from "../widgets/resources.js";
+import { addButton, editButton, NO_LIMIT, pauseButton, removeButton } from "../widgets/resources.js";
 
 const MAX_SHOWN = 300;
-const NO_LIMIT = { placeholder: "No limit", min: 0 };
 
 const fields = (spec) => [
   field("Priority", "priority", spec.priority, { hint: "One point is 10% more than a sibling." }),

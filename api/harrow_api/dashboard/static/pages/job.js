@@ -2,15 +2,25 @@
 
 import { get, list, path, send } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { duration, number, sentence } from "../lib/format.js";
+import { number, sentence } from "../lib/format.js";
 import { linkWith } from "../lib/route.js";
-import { mayChange, now } from "../lib/state.js";
+import { mayChange } from "../lib/state.js";
 import { causesCard } from "../widgets/causes.js";
 import costPlot from "../widgets/cost-plot.js";
 import { perform } from "../widgets/dialog.js";
 import { gridCard } from "../widgets/frame-grid.js";
 import { jobActions } from "../widgets/job-actions.js";
-import { badge, button, eventsTable, finishTime, jobsLink, progressBar, tabs, when } from "../widgets/parts.js";
+import {
+  badge,
+  button,
+  eventsTable,
+  finishTime,
+  jobsLink,
+  progressBar,
+  tabs,
+  timeTaken,
+  when,
+} from "../widgets/parts.js";
 import { stepGraph } from "../widgets/step-graph.js";
 import taskList from "../widgets/task-list.js";
 import { taskPanel } from "../widgets/task-panel.js";
@@ -66,7 +76,7 @@ function facts(job) {
     Pool: filter("pool"),
     Branch: filter("branch"),
     Submitted: when(job.submitted),
-    Elapsed: job.started && duration((job.ended ?? now()) - job.started),
+    Elapsed: timeTaken(job),
     [job.ended ? "Ended" : "Finish"]: finishTime(job),
     Deadline: job.deadline && when(job.deadline),
     Done: `${number(job.tasks.done)} of ${number(job.tasks.total)}`,

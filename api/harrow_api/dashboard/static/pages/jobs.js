@@ -2,9 +2,9 @@
 
 import { get, namesOf } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { duration, number, plural, sentence } from "../lib/format.js";
+import { number, plural, sentence } from "../lib/format.js";
 import { linkTo, linkWith, setParams } from "../lib/route.js";
-import { app, now } from "../lib/state.js";
+import { app } from "../lib/state.js";
 import { toast } from "../widgets/dialog.js";
 import { jobActions } from "../widgets/job-actions.js";
 import {
@@ -20,6 +20,7 @@ import {
   searchBox,
   table,
   tabs,
+  timeTaken,
   toolbar,
 } from "../widgets/parts.js";
 import { savedFilters } from "../widgets/saved-filters.js";
@@ -128,7 +129,7 @@ function columns(data, params) {
     [sorted("Priority", "priority", "down"), (job) => job.priority, "narrow number minor"],
     filtering("pool", "narrow least"),
     filtering("branch", "narrow least"),
-    ["Elapsed", (job) => job.started && duration((job.ended ?? now()) - job.started), "narrow number least"],
+    ["Elapsed", timeTaken, "narrow number least"],
     ["Finish", finishTime, "narrow number minor"],
   ];
 }

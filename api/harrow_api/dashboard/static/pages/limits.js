@@ -6,9 +6,8 @@ import { number, plural } from "../lib/format.js";
 import { linkTo } from "../lib/route.js";
 import { field } from "../widgets/dialog.js";
 import { empty, jobsLink, meter, muted, table, toolbar } from "../widgets/parts.js";
-import { addButton, editButton, removeButton } from "../widgets/resources.js";
+import { addButton, editButton, NO_LIMIT, removeButton } from "../widgets/resources.js";
 
-const NO_LIMIT = { placeholder: "No limit", min: 0 };
 const CAPS = { maxPerOwner: "owner", maxPerJob: "job", maxPerHost: "host" };
 
 const fields = (spec) => [

@@ -2,10 +2,10 @@
 
 import { h } from "../lib/dom.js";
 import { number, plural, sentence } from "../lib/format.js";
+import { taskLink } from "../lib/route.js";
 import { mayChange } from "../lib/state.js";
-import { taskLink } from "./frame-grid.js";
 import { card, muted } from "./parts.js";
-import { taskAction } from "./task-panel.js";
+import { taskAction } from "./task-actions.js";
 
 const MAX_CAUSES_SHOWN = 10;
 const MAX_TASKS_SHOWN = 8;

@@ -3,9 +3,8 @@
 import { list } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { bytes, duration, number } from "../lib/format.js";
-import { linkWith, setParams } from "../lib/route.js";
+import { linkWith, setParams, taskLink } from "../lib/route.js";
 import { chart } from "./chart.js";
-import { taskLink } from "./frame-grid.js";
 import { empty, muted } from "./parts.js";
 
 const stepOf = ({ steps }, params) =>

@@ -3,13 +3,11 @@
 
 import { h } from "../lib/dom.js";
 import { number, sentence } from "../lib/format.js";
-import { linkWith } from "../lib/route.js";
+import { linkWith, taskLink } from "../lib/route.js";
 import { card, muted } from "./parts.js";
 
 const STATES = ["blocked", "ready", "active", "error", "done", "skipped", "detached"]; // by the server's digits
 const MAX_LABELLED_CELLS = 400;
-
-export const taskLink = (tid) => linkWith({ task: tid, through: null });
 
 /** The tids that are chosen, ends included: the open task, or a stretch from it. */
 export function chosenTasks({ task, through = task }) {

@@ -3,11 +3,24 @@
 import { signOut, token } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { moment, number, sentence } from "../lib/format.js";
-import { showKeys } from "../lib/keys.js";
 import { app } from "../lib/state.js";
+import { inform } from "./dialog.js";
 import { button, meter, muted } from "./parts.js";
 
 const THEME = "harrow.theme";
+const KEYS = [
+  ["1 … 7", "Go to a section"],
+  ["/", "Search"],
+  ["j k", "Next or previous row"],
+  ["Enter", "Open it"],
+  ["x", "Select it"],
+  ["p u", "Pause or resume"],
+  ["r s q", "Retry, skip or requeue"],
+  ["e", "Open the next failed task"],
+  ["← ↑ ↓ →", "Move in the grid of frames"],
+  ["Esc", "Close the task, or clear the selection"],
+  ["t", "Switch the theme"],
+];
 
 export function applyTheme() {
   document.documentElement.style.colorScheme = localStorage.getItem(THEME) ?? "";
@@ -18,6 +31,17 @@ function switchTheme() {
   if (localStorage.getItem(THEME)) localStorage.removeItem(THEME);
   else localStorage.setItem(THEME, system === "dark" ? "light" : "dark");
   applyTheme();
+}
+
+function showKeys() {
+  const keys = (text) => text.split(" ").map((key) => (key === "…" ? " … " : h("kbd", key)));
+  inform(
+    "Keyboard",
+    h(
+      "dl.facts",
+      KEYS.map(([names, meaning]) => [h("dt", keys(names)), h("dd", meaning)]),
+    ),
+  );
 }
 
 function leave() {

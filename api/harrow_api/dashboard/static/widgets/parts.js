@@ -1,8 +1,9 @@
 // Small things that every page uses.
 
 import { h } from "../lib/dom.js";
-import { moment, number, sentence } from "../lib/format.js";
+import { bytes, duration, moment, number, sentence } from "../lib/format.js";
 import { linkTo, linkWith, setParams } from "../lib/route.js";
+import { now } from "../lib/state.js";
 
 const TYPING_MILLISECONDS = 200;
 const TONES = {
@@ -26,6 +27,8 @@ export const toolbar = (title, ...tools) => h("div.toolbar", h("h1", title), too
 export const card = (title, tools, ...body) => h("section.card", h("header", h("h2", title), tools), body);
 export const jobsLink = (params, label) => h("a.quiet", { href: linkTo("jobs", params) }, label);
 export const when = (seconds) => h("time", { title: new Date(seconds * 1000).toLocaleString() }, moment(seconds));
+export const timeTaken = ({ started, ended }) => started && duration((ended ?? now()) - started);
+export const memoryTaken = ({ peakMemory }) => (peakMemory ? bytes(peakMemory) : muted("–"));
 
 export function finishTime({ ended, expectedEnd, lateBecause }) {
   if (ended) return muted(when(ended));

@@ -6,6 +6,7 @@ import { isAdmin, wrangles } from "../lib/state.js";
 import { ask, changedFields, field, perform } from "./dialog.js";
 import { button } from "./parts.js";
 
+export const NO_LIMIT = { placeholder: "No limit", min: 0 };
 const PLURALS = { Tier: "tiers", Pool: "pools", Branch: "branches", Limit: "limits" };
 
 const routeOf = (kind, name) => path`/${PLURALS[kind]}/${name}`;

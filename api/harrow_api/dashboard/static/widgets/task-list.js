@@ -2,13 +2,8 @@
 
 import { get } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { bytes, duration } from "../lib/format.js";
-import { now } from "../lib/state.js";
-import { taskLink } from "./frame-grid.js";
-import { badge, chooser, empty, muted, pager, table } from "./parts.js";
-
-export const timeTaken = (attempt) => duration((attempt.ended ?? now()) - attempt.started);
-export const memoryTaken = (attempt) => (attempt.peakMemory ? bytes(attempt.peakMemory) : muted("–"));
+import { taskLink } from "../lib/route.js";
+import { badge, chooser, empty, memoryTaken, muted, pager, table, timeTaken } from "./parts.js";
 
 const COLUMNS = [
   ["Tid", (task) => muted(task.tid), "narrow number"],

@@ -3,8 +3,7 @@
 import { get } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { number } from "../lib/format.js";
-import { setParams } from "../lib/route.js";
-import { taskLink } from "./frame-grid.js";
+import { setParams, taskLink } from "../lib/route.js";
 import { badge, button, muted } from "./parts.js";
 
 /** The parameter `open` lists tids, each with the place at which its page of children starts: "0-200,1-0". */

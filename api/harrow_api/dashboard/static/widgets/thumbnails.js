@@ -3,7 +3,7 @@
 import { get, request } from "../lib/api.js";
 import { h, render } from "../lib/dom.js";
 import { sentence } from "../lib/format.js";
-import { taskLink } from "./frame-grid.js";
+import { taskLink } from "../lib/route.js";
 import { empty, pager } from "./parts.js";
 
 const lanes = [Promise.resolve(), Promise.resolve()]; // few at once, so that the page's own requests get through
