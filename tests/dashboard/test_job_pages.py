@@ -2,7 +2,9 @@
 
 import re
 import sys
+from datetime import UTC, datetime, timedelta
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.dashboard.browser import press
@@ -208,3 +210,19 @@ def test_the_keyboard_alone_finds_selects_and_resumes_a_job(page, farm):
     expect(page.locator("tbody .badge")).to_have_text("Succeeded")
     page.keyboard.press("Enter")  # the refresh has left the focus where it was
     expect(page).to_have_title("typed · Harrow")
+
+
+def test_the_timeline_and_the_job_show_a_missed_deadline(page, farm):
+    steps = [{"name": "render", "command": ["sleep", "60"], "frames": "1-10", "expectedSeconds": 600}]
+    deadline = (datetime.now(UTC) + timedelta(minutes=30)).isoformat()
+    jid = farm.submit(job(steps=steps, name="overdue", maxActive=1, deadline=deadline))
+    farm.api.get("/forecast").raise_for_status()
+    page.get_by_role("link", name="Timeline").click()
+    row = page.get_by_role("row").filter(has_text="overdue")
+    expect(row.locator(".alarm")).to_contain_text("maxActive")
+    run, mark = (row.locator(part).bounding_box() for part in (".run", ".deadline"))
+    assert (mark["x"] - run["x"]) / run["width"] == pytest.approx(0.3, abs=0.03)
+    row.get_by_role("link", name="overdue").click()
+    expect(page.locator("main")).to_contain_text("It will miss its deadline")
+    expect(page.locator(".job-head")).to_contain_text("Finish≈")
+    farm.api.delete(f"/jobs/{jid}")

@@ -61,6 +61,25 @@ def test_a_job_that_several_people_bring_back_at_once_comes_back_once(farm):
     assert sorted(reply.status_code for reply in replies) == [200] + [404] * 5
 
 
+def test_a_job_that_is_brought_back_is_listed_where_its_jid_puts_it(farm):
+    jids = [farm.submit(job("true", owner="returner", paused=True)) for _ in range(2)]
+    farm.api.delete(f"/jobs/{jids[0]}")
+    farm.api.post(f"/deleted-jobs/{jids[0]}/undelete").raise_for_status()
+    assert [row["jid"] for row in farm.api.get("/board?owner=returner").json()["items"]] == jids
+
+
+def test_detached_tasks_count_for_nothing_in_the_order_by_progress(farm):
+    expanding = "Job -subtasks {Task a -cmds {RemoteCmd {echo {Task b; Task c; Task d}} -expand 1}}"
+    replaced = farm.api.post("/scripts", params={"spec": '{"owner": "sorter"}'}, content=expanding).json()["status"]
+    farm.wait(replaced["jid"])
+    farm.api.post(f"/jobs/{replaced['jid']}/pause")
+    farm.api.post(f"/jobs/{replaced['jid']}/retry", json={"tids": [1]})
+    begun = farm.submit(job("true", frames="1-2", owner="sorter", paused=True))
+    farm.api.post(f"/jobs/{begun}/skip", json={"tids": [1]})
+    rows = farm.api.get("/board?owner=sorter&sort=progress").json()["items"]
+    assert [(row["tasks"]["done"], row["tasks"]["total"]) for row in rows] == [(0, 1), (1, 2)]
+
+
 def test_the_queue_leaves_out_paused_jobs(farm):
     before = farm.api.get("/summary").json()["readyTasks"]
     farm.submit(job("true", frames="1-5000", paused=True))
@@ -132,6 +151,14 @@ def test_watchers_share_a_fixed_rate_of_refreshes():
     assert all(later - sooner > Pace.SECONDS_APART / 2 for sooner, later in pairwise(waits[:20]))
 
 
+def test_a_busy_server_spreads_refreshes_wider(monkeypatch):
+    clock = SimpleNamespace(monotonic=lambda: 0, process_time=lambda: 0)
+    monkeypatch.setattr("harrow_api.native.farm.time", clock)
+    pace = Pace()
+    clock.monotonic, clock.process_time = (lambda: 2), (lambda: 1)
+    assert [pace.next_turn() for _ in range(3)] == [1.5, 2.25, 3]
+
+
 def test_use_launch_trouble_and_json_logs_tell_of_a_pool_that_cannot_start(start_farm):
     queue = {"submit": ["sh", "-c", "echo no such partition >&2; exit 1"], "status": ["true"], "cancel": ["true"]}
     settings = {"elastic": {"baseQueue": queue}, "pools": {"gpu": {"blades": {}}}, "server": {"logFormat": "json"}}
@@ -163,11 +190,3 @@ def test_only_the_dashboards_own_files_are_served(farm):
     assert "default-src 'none'" in page.headers["content-security-policy"]
     assert anyone.get("/", headers={"If-None-Match": page.headers["etag"]}).status_code == 304
     assert anyone.get("/dashboard/..%2Ffiles.py").status_code == 404
-
-
-def test_a_busy_server_spreads_refreshes_wider(monkeypatch):
-    clock = SimpleNamespace(monotonic=lambda: 0, process_time=lambda: 0)
-    monkeypatch.setattr("harrow_api.native.farm.time", clock)
-    pace = Pace()
-    clock.monotonic, clock.process_time = (lambda: 2), (lambda: 1)
-    assert [pace.next_turn() for _ in range(3)] == [1.5, 2.25, 3]

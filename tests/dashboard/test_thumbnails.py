@@ -1,11 +1,12 @@
-"""Pictures of finished frames, and the timeline."""
+"""Pictures of finished frames."""
 
 import io
 import struct
+import subprocess
+import sys
 import zlib
-from datetime import UTC, datetime, timedelta
+from pathlib import Path
 
-import OpenImageIO as oiio
 import pytest
 from PIL import Image
 from playwright.sync_api import expect
@@ -15,11 +16,10 @@ from tests.support.processes import job
 
 
 def write_image(path, colour=(0.2, 0.0, 4.0, 1.0), tiled=False):
-    image = oiio.ImageBuf(oiio.ImageSpec(960, 540, len(colour), "half"))
-    oiio.ImageBufAlgo.fill(image, colour)
-    if tiled:
-        image.set_write_tiles(64, 64)
-    assert image.write(str(path))
+    """By the library's own tool: imported here, the library would report its types as leaked when pytest exits."""
+    pattern = ["--pattern", f"constant:color={','.join(map(str, colour))}", "960x540", str(len(colour))]
+    tiles = ["--tile", "64", "64"] if tiled else []
+    subprocess.run([Path(sys.executable).with_name("oiiotool"), *pattern, "-d", "half", *tiles, "-o", path], check=True)
     return path
 
 
@@ -76,19 +76,3 @@ def test_the_job_page_shows_each_finished_frame(page, farm, tmp_path):
     page.goto(f"/#/jobs/{jid}")
     page.get_by_alt_text("f0008.exr").click()
     expect(page.get_by_role("complementary").get_by_alt_text("f0008.exr")).to_have_js_property("naturalWidth", 480)
-
-
-def test_the_timeline_and_the_job_show_a_missed_deadline(page, farm):
-    steps = [{"name": "render", "command": ["sleep", "60"], "frames": "1-10", "expectedSeconds": 600}]
-    deadline = (datetime.now(UTC) + timedelta(minutes=30)).isoformat()
-    jid = farm.submit(job(steps=steps, name="overdue", maxActive=1, deadline=deadline))
-    farm.api.get("/forecast").raise_for_status()
-    page.get_by_role("link", name="Timeline").click()
-    row = page.get_by_role("row").filter(has_text="overdue")
-    expect(row.locator(".alarm")).to_contain_text("maxActive")
-    run, mark = (row.locator(part).bounding_box() for part in (".run", ".deadline"))
-    assert (mark["x"] - run["x"]) / run["width"] == pytest.approx(0.3, abs=0.03)
-    row.get_by_role("link", name="overdue").click()
-    expect(page.locator("main")).to_contain_text("It will miss its deadline")
-    expect(page.locator(".job-head")).to_contain_text("Finish≈")
-    farm.api.delete(f"/jobs/{jid}")

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Query, Request
 from pydantic import Field
 
-from harrow import forecasts, resources
+from harrow import replies, resources
 from harrow.errors import Invalid
 from harrow.resources.common import Model
 from harrow_api.access import USERS, User
@@ -16,7 +16,7 @@ from harrow_engine.forecast.outlook import Outlook
 router = APIRouter(prefix="/forecast", tags=["forecast"])
 
 
-def _shown(outlook: Outlook, now: float) -> forecasts.JobForecast:
+def _shown(outlook: Outlook, now: float) -> replies.JobForecast:
     finish, unchanged = outlook.finish, outlook.unchanged
     return {
         "jid": outlook.jid,
@@ -35,7 +35,7 @@ def _shown(outlook: Outlook, now: float) -> forecasts.JobForecast:
     }
 
 
-def _reply(services: Services, outlooks: list[Outlook], jid: int | None, limit: int | None) -> forecasts.Forecast:
+def _reply(services: Services, outlooks: list[Outlook], jid: int | None, limit: int | None) -> replies.Forecast:
     now, jobs = services.farm.now(), services.farm.jobs
     current = (it for it in outlooks if it.jid is None or (it.jid in jobs and jobs[it.jid].ended is None))
     chosen = sorted((it for it in current if jid in (None, it.jid)), key=lambda it: (it.finish is None, it.finish))
@@ -48,7 +48,7 @@ async def get_forecast(
     job: str | None = None,
     max_age: Annotated[float, Query(alias="maxAge", ge=0, description="Seconds for which an earlier one will do.")] = 0,
     limit: Annotated[int | None, Query(ge=1)] = None,
-) -> forecasts.Forecast:
+) -> replies.Forecast:
     """When each unfinished job will start and end, soonest first."""
     services = services_of(request)
     waits_on_purpose(request.scope)
@@ -61,7 +61,7 @@ class WhatIf(Model):
 
 
 @router.post("")
-async def what_if(request: Request, asked: WhatIf, who: User, job: str | None = None) -> forecasts.Forecast:
+async def what_if(request: Request, asked: WhatIf, who: User, job: str | None = None) -> replies.Forecast:
     """The forecast as it would be with these changes, and what each job gains. Nothing is changed."""
     services, manifests = services_of(request), []
     waits_on_purpose(request.scope)

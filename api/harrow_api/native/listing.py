@@ -11,8 +11,9 @@ from harrow.resources.branch import normalise_path
 from harrow.resources.common import Model
 from harrow.resources.job import Phase
 from harrow_engine.farm.farm import Farm
-from harrow_engine.graph.tasks import DONE, ERROR
+from harrow_engine.graph.tasks import ERROR
 from harrow_engine.state.job import Job
+from harrow_engine.status import task_counts
 
 T = TypeVar("T")
 
@@ -29,7 +30,7 @@ _ORDERS: dict[Sort, Callable[[Job], Any]] = {
     "tier": attrgetter("spec.tier"),
     "pool": attrgetter("spec.pool"),
     "branch": attrgetter("memo.branch"),
-    "progress": lambda job: sum(job.counts[DONE:]) / (sum(job.counts) or 1),
+    "progress": lambda job: (counts := task_counts(job))["done"] / (counts["total"] or 1),
     "errors": lambda job: job.counts[ERROR],
 }
 
@@ -42,6 +43,12 @@ def paged(found: Iterable[T], after: int, limit: int) -> tuple[list[T], int | No
     """One page, and where the next begins. Nothing beyond it is looked at."""
     page = list(islice(found, after, after + limit + 1))
     return page[:limit], after + limit if len(page) > limit else None
+
+
+def paged_tids(tids: Iterable[int], limit: int) -> tuple[list[int], int | None]:
+    """One page, and the tid after which the next begins."""
+    page, more = paged(tids, 0, limit)
+    return page, more and page[-1]
 
 
 class JobFilter(Model):
@@ -58,7 +65,8 @@ class JobFilter(Model):
     def candidates(self, farm: Farm) -> Iterable[Job]:
         """Those that pass all but `phase`, lazily. A filter that is not set costs nothing."""
         farm.index.refresh()
-        jobs: Iterable[Job] = reversed(farm.jobs.values()) if self.descending else farm.jobs.values()
+        # A job that was brought back is not where its jid would put it.
+        jobs: Iterable[Job] = map(farm.jobs.__getitem__, sorted(farm.jobs, reverse=self.descending))
         if owner := self.owner:
             jobs = (job for job in jobs if job.owner == owner)
         if tier := self.tier:

@@ -10,10 +10,11 @@ from harrow import replies
 from harrow_api.access import USERS
 from harrow_api.native.board import job_row
 from harrow_api.native.jobs import obstacles_of
-from harrow_api.native.listing import After, Limit
+from harrow_api.native.listing import After, Limit, paged
 from harrow_api.native.thumbnails import pictured_steps
 from harrow_api.services import services_of
 from harrow_engine import status
+from harrow_engine.graph.nodes import PARENT
 from harrow_engine.graph.steps import StepTasks
 from harrow_engine.graph.tasks import ACTIVE, BLOCKED, DETACHED, DONE, ERROR, READY, SKIPPED, STATES, Tasks
 from harrow_engine.state.job import Job
@@ -125,9 +126,9 @@ async def list_subtasks(
     tasks = (await services.engine.open(services.farm.job(job))).tasks
     family = _families.setdefault(tasks, _Family())
     for tid, node in enumerate(tasks.nodes[family.filed :], tasks.first_node + family.filed):
-        family.children[node[1]].append(tid)
+        family.children[node[PARENT]].append(tid)
     family.filed = len(tasks.nodes)
-    children = family.children.get(parent, [])
+    page, following = paged(family.children.get(parent, ()), after, limit)
     items: list[replies.TreeNode] = [
         {
             "tid": tid,
@@ -135,6 +136,6 @@ async def list_subtasks(
             "state": cast(replies.TaskState, STATES[tasks.states[tid]].word),
             "children": len(family.children.get(tid, ())),
         }
-        for tid in children[after : after + limit]
+        for tid in page
     ]
-    return {"items": items, "next": after + limit if len(children) > after + limit else None}
+    return {"items": items, "next": following}

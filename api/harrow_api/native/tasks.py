@@ -11,11 +11,12 @@ from harrow.resources.common import Model
 from harrow_api.access import USERS, User
 from harrow_api.logs import log_url
 from harrow_api.native.jobs import job_manifest
-from harrow_api.native.listing import After, Limit
+from harrow_api.native.listing import After, Limit, paged_tids
 from harrow_api.native.thumbnails import images_of
 from harrow_api.services import services_of
 from harrow_engine.farm import actions
 from harrow_engine.farm.actions import Action
+from harrow_engine.graph.nodes import PARENT
 from harrow_engine.graph.tasks import BLOCKED, DONE, ERROR, READY, STATES, State
 from harrow_engine.state.job import Job
 from harrow_engine.store import queries
@@ -63,7 +64,7 @@ def _task(job: Job, tid: int, row: Any, attempts: list[Any]) -> replies.Task:
         "reason": reason or _plain_reason(job, state),
         "progress": running.progress if running else 100 * (state == DONE),
         "step": step.name if step else None,
-        "parent": 0 if step else job.tasks.node(tid)[1],
+        "parent": 0 if step else job.tasks.node(tid)[PARENT],
         "last": _attempt(attempts[-1]) if attempts else None,
         "log": log_url(job, tid),
     }
@@ -80,10 +81,9 @@ async def list_tasks(
     services = services_of(request)
     found = await services.engine.open(services.farm.job(job))
     tids = found.tasks.tids[after:]
-    page = list(islice(found.tasks.each(State[state.upper()], tids) if state else tids, limit + 1))
-    rows, attempts = await services.engine.read(queries.tasks_and_attempts, found.jid, page[:limit])
-    items = [_task(found, tid, rows.get(tid), attempts.get(tid, [])) for tid in page[:limit]]
-    return {"items": items, "next": page[limit - 1] if len(page) > limit else None}
+    page, following = paged_tids(found.tasks.each(State[state.upper()], tids) if state else tids, limit)
+    rows, attempts = await services.engine.read(queries.tasks_and_attempts, found.jid, page)
+    return {"items": [_task(found, tid, rows.get(tid), attempts.get(tid, [])) for tid in page], "next": following}
 
 
 @router.get("/tasks/{tid}", dependencies=[USERS])

@@ -4,7 +4,6 @@ import asyncio
 import os
 import stat
 from importlib.util import find_spec
-from itertools import islice
 from pathlib import Path
 from typing import Annotated
 
@@ -15,7 +14,7 @@ from harrow.errors import Forbidden, NotFound, Unavailable
 from harrow_api.access import USERS
 from harrow_api.guards import waits_on_purpose
 from harrow_api.native.image_reader import make_thumbnail
-from harrow_api.native.listing import After
+from harrow_api.native.listing import After, paged_tids
 from harrow_api.services import services_of
 from harrow_engine.farm import actions
 from harrow_engine.farm.farm import Farm
@@ -38,13 +37,17 @@ def pictured_steps(farm: Farm, job: Job) -> list[int]:
     return [number for number, step in steps if any(path.lower().endswith(SUFFIXES) for path in step.outputs)]
 
 
+def _finished_outputs(job: Job, tid: int) -> list[str]:
+    return job.outputs(tid, job.commands(tid)[0]) if job.tasks.step(tid) and job.tasks.states[tid] == DONE else []
+
+
 def images_of(farm: Farm, job: Job, tid: int) -> list[replies.Image]:
-    if not (farm.settings.storage.preview_folders and job.tasks.step(tid) and job.tasks.states[tid] == DONE):
+    if not farm.settings.storage.preview_folders:
         return []
     route, attempt = f"/api/v1/jobs/{job.jid}/tasks/{tid}/thumbnails", job.tasks.attempts[tid]
     return [
         {"tid": tid, "path": path, "thumbnail": f"{route}/{number}?attempt={attempt}"}
-        for number, path in enumerate(job.outputs(tid, job.commands(tid)[0]))
+        for number, path in enumerate(_finished_outputs(job, tid))
         if path.lower().endswith(SUFFIXES)
     ]
 
@@ -58,9 +61,8 @@ async def list_images(
     found = await services.engine.open(services.farm.job(job))
     stretches = (found.tasks.steps[number].tids for number in pictured_steps(services.farm, found))
     done = (tid for tids in stretches for tid in found.tasks.each(DONE, range(max(tids.start, after + 1), tids.stop)))
-    page = list(islice(done, limit + 1))
-    items = [image for tid in page[:limit] for image in images_of(services.farm, found, tid)[:1]]
-    return {"items": items, "next": page[limit - 1] if len(page) > limit else None}
+    page, following = paged_tids(done, limit)
+    return {"items": [image for tid in page for image in images_of(services.farm, found, tid)[:1]], "next": following}
 
 
 def _locate(path: str, folders: list[str]) -> tuple[Path, Path, tuple[int, int]]:
@@ -108,8 +110,7 @@ async def get_thumbnail(request: Request, job: str, tid: int, number: int) -> Re
     waits_on_purpose(request.scope)
     found = await services.engine.open(services.farm.job(job))
     actions.check_task(found, tid)
-    finished = found.tasks.step(tid) and found.tasks.states[tid] == DONE
-    outputs = found.outputs(tid, found.commands(tid)[0]) if finished else []
+    outputs = _finished_outputs(found, tid)
     if not 0 <= number < len(outputs):
         raise NotFound(f"task {tid} has no finished output {number}")
     path = os.path.join(found.spec.working_dir or "", outputs[number])

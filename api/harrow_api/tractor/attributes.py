@@ -11,7 +11,7 @@ def attribute(spec: JobSpec, name: str) -> str:
 
 def listed(spec: JobSpec, name: str) -> list[str]:
     """projects, crews or envkey."""
-    return _split(attribute(spec, name))
+    return _split(text) if (text := attribute(spec, name)) else []
 
 
 def dirmaps(spec: JobSpec) -> list[list[str]]:

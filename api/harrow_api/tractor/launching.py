@@ -11,7 +11,7 @@ from harrow_api.tractor.script.worker import compiled
 from harrow_blade.messages import TractorLaunch
 from harrow_engine.farm import attempts
 from harrow_engine.farm.farm import HARROW, Farm
-from harrow_engine.graph.nodes import NodeOptions
+from harrow_engine.graph.nodes import PARENT, NodeOptions
 from harrow_engine.state.job import Attempt, Job
 
 EXPANSION_FAILED = 20003
@@ -59,7 +59,7 @@ async def expand(farm: Farm, attempt: Attempt, part: int, siblings: bool, conten
     async with _numbering.setdefault(job, asyncio.Lock()):
         if not (job.spec.spooled and wanted()):
             return
-        parent = job.tasks.node(attempt.tid)[1] if siblings else attempt.tid
+        parent = job.tasks.node(attempt.tid)[PARENT] if siblings else attempt.tid
         numbers = parent, job.tasks.tids.stop, job.tasks.last_cid + 1
         try:
             if not attempt.tid:

@@ -1,5 +1,6 @@
 """The site rule: which branch and which pool a spooled job belongs to, since its script names neither."""
 
+import asyncio
 import posixpath
 from collections import defaultdict
 from collections.abc import Iterable
@@ -7,9 +8,13 @@ from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from itertools import combinations
 
+from harrow.resources import Job
 from harrow.resources.branch import normalise_path
 from harrow.service import Service, all_of, parse_service
+from harrow_api.tractor.script import tcl
+from harrow_api.tractor.script.compiler import Script
 from harrow_api.tractor.script.statements import Notes
+from harrow_api.tractor.script.values import present, resource_name
 from harrow_engine.graph.nodes import NodeOptions
 from harrow_engine.policy import Policy, is_automatic
 from harrow_engine.scheduler.profiles import Traits, matches
@@ -31,6 +36,28 @@ class _Offer:
     @property
     def worth(self) -> tuple[int, int, bool]:
         return len(self.started), len(self.declared), self.has_image
+
+
+def _pool_with_notes(policy: Policy, script: Script) -> str:
+    options = script.fragment.options
+    pool = pool_for(policy, script.spec.get("service", ""), options, script.notes)
+    keys = tcl.split_list(script.attributes.get("envkey", ""))
+    keys += [key for each in options for key in each.attributes.get("envkey", ())]
+    note_unmatched_keys(policy, pool, dict.fromkeys(keys), script.notes)
+    return pool
+
+
+async def job_for(policy: Policy, script: Script, owner: str | None) -> Job:
+    pool = await asyncio.to_thread(_pool_with_notes, policy, script)
+    spec, projects = script.spec, tcl.split_list(script.attributes.get("projects", ""))
+    stem = resource_name(spec.get("title", "").replace(".", "-"))[:40].strip("-") or "job"
+    placed = {
+        "owner": owner,
+        "pool": pool,
+        "branch": branch_for(policy, projects, spec.get("workingDir", "")),
+    }
+    spooled = {"graph": ""} | present(attributes=script.attributes, notes=list(script.notes))
+    return Job.parse({"metadata": {"generateName": f"{stem}-"}, "spec": spec | placed | {"spooled": spooled}})
 
 
 def branch_for(policy: Policy, projects: list[str], directory: str) -> str:

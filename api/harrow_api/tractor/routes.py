@@ -2,9 +2,9 @@
 
 from fastapi import APIRouter
 
-from harrow_api.tractor import files, spooling
+from harrow_api.tractor import files, spooling, submitting
 from harrow_api.tractor.control import routes as control
 
 router = APIRouter()
-for part in spooling.router, control.router, files.router:
+for part in spooling.router, submitting.router, control.router, files.router:
     router.include_router(part)

@@ -1,29 +1,18 @@
-"""The doors by which a script becomes a job: Tractor's `spool` and `jspool`, and the native one."""
+"""Tractor's `spool` and `jspool`, by which a script becomes a job."""
 
-import asyncio
-from typing import Annotated
-
-from fastapi import APIRouter, Query, Request, Response
+from fastapi import APIRouter, Request, Response
 from starlette.requests import ClientDisconnect
 
-from harrow import replies
 from harrow.errors import Invalid, TooLarge
-from harrow.resources import Job
-from harrow.resources.common import Text
-from harrow_api.access import User
 from harrow_api.guards import waits_on_purpose
-from harrow_api.native.jobs import job_manifest
-from harrow_api.native.scripts import NewName, SpecPatch, previewed, with_changes
 from harrow_api.services import services_of
 from harrow_api.tractor import placement, wire
 from harrow_api.tractor.control.access import Spooler, marks, submitter
 from harrow_api.tractor.control.trust import address_of
-from harrow_api.tractor.script import tcl
 from harrow_api.tractor.script.compiler import Script, compile_job
 from harrow_api.tractor.script.statements import MAX_BYTES, TOO_LONG, Options
-from harrow_api.tractor.script.values import present, resource_name
+from harrow_api.tractor.script.values import present
 from harrow_api.tractor.script.worker import compiled
-from harrow_engine.policy import Policy
 
 router = APIRouter()
 
@@ -45,30 +34,13 @@ async def spool(request: Request, who: Spooler) -> Response:
     overrides: Options = {option: given[name] for name, option in _OVERRIDES.items() if name in given}
     for name in given.keys() & {"projects", "envkey"}:
         overrides[f"-{name}"] = tuple(given[name].split(","))
-    script = await _compile(request, defaults, overrides)
+    script = await script_in(request, defaults, overrides)
     origin = present(spooladdr=address_of(request), spooluuid=given.get("huuid"), author=given.get("jobAuthor"))
     script.attributes.update(origin | marks(who))
-    job = await services.desk.submit(await _job_for(services.farm.policy, script, owner), acting, script.fragment)
+    job = await services.desk.submit(
+        await placement.job_for(services.farm.policy, script, owner), acting, script.fragment
+    )
     return wire.reply({"rc": 0, "msg": f"job script accepted, jid: {job.jid}", "jid": job.jid})
-
-
-@router.post("/api/v1/scripts", status_code=201, tags=["jobs"])
-async def submit_script(
-    request: Request,
-    who: User,
-    cwd: Annotated[Text, Query(description="The working directory, unless the script names one.")] = "",
-    file: Annotated[Text, Query(description="The script's name, as a label.")] = "",
-    name: NewName = "",
-    spec: SpecPatch = "",
-    dry_run: Annotated[bool, Query(alias="dryRun")] = False,
-) -> replies.Manifest:
-    """A new job from the Tractor job script in the body. spec.spooled.notes names what in it has no effect."""
-    services = services_of(request)
-    script = await _compile(request, present(**{"-spoolcwd": cwd, "-spoolfile": file}), {})
-    job = with_changes(await _job_for(services.farm.policy, script, None), name, spec)
-    if dry_run:
-        return previewed(services.desk.vet(job, who), script.fragment)
-    return job_manifest(services.farm, await services.desk.submit(job, who, script.fragment))
 
 
 def _spooler_parameters(request: Request) -> tuple[dict[str, str], Options]:
@@ -89,7 +61,7 @@ def _spooler_parameters(request: Request) -> tuple[dict[str, str], Options]:
     return given, present(**defaults)
 
 
-async def _compile(request: Request, defaults: Options, overrides: Options) -> Script:
+async def script_in(request: Request, defaults: Options, overrides: Options) -> Script:
     pieces, size, declared = [], 0, int(request.headers.get("content-length", 0))
     try:
         if declared <= MAX_BYTES:
@@ -106,25 +78,3 @@ async def _compile(request: Request, defaults: Options, overrides: Options) -> S
     content, quoting = b"".join(pieces), services_of(request).farm.settings.tractor.quoting_mode
     pieces.clear()
     return await compiled(compile_job, content, quoting, defaults, overrides)
-
-
-def _pool_with_notes(policy: Policy, script: Script) -> str:
-    options = script.fragment.options
-    pool = placement.pool_for(policy, script.spec.get("service", ""), options, script.notes)
-    keys = tcl.split_list(script.attributes.get("envkey", ""))
-    keys += [key for each in options for key in each.attributes.get("envkey", ())]
-    placement.note_unmatched_keys(policy, pool, dict.fromkeys(keys), script.notes)
-    return pool
-
-
-async def _job_for(policy: Policy, script: Script, owner: str | None) -> Job:
-    pool = await asyncio.to_thread(_pool_with_notes, policy, script)
-    spec, projects = script.spec, tcl.split_list(script.attributes.get("projects", ""))
-    stem = resource_name(spec.get("title", "").replace(".", "-"))[:40].strip("-") or "job"
-    placed = {
-        "owner": owner,
-        "pool": pool,
-        "branch": placement.branch_for(policy, projects, spec.get("workingDir", "")),
-    }
-    spooled = {"graph": ""} | present(attributes=script.attributes, notes=list(script.notes))
-    return Job.parse({"metadata": {"generateName": f"{stem}-"}, "spec": spec | placed | {"spooled": spooled}})

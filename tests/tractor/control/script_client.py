@@ -4,6 +4,7 @@ from urllib.parse import quote, urlencode
 
 from tests.tractor.client import call, exchange, request
 
+PAUSED = "Job -title t -paused 1 -subtasks {Task a -cmds {RemoteCmd true}}"
 _LOGIN_HEADERS = {"Host": None, "Cookie": None}
 
 

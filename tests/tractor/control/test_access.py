@@ -2,9 +2,8 @@ import pytest
 
 from tests.support.processes import job
 from tests.tractor.client import call, exchange, request, spool, try_spool
-from tests.tractor.control.script_client import Script, as_admin, get
+from tests.tractor.control.script_client import PAUSED, Script, as_admin, get
 
-PAUSED = "Job -title t -paused 1 -subtasks {Task a -cmds {RemoteCmd true}}"
 CHROME = "Mozilla/5.0 (X11; Linux x86_64) AppleWebKit/537.36 (KHTML, like Gecko) Chrome/140.0.0.0 Safari/537.36"
 
 

@@ -9,8 +9,7 @@ from harrow_engine.farm.farm import Farm
 from harrow_engine.settings import Settings
 from tests.support.processes import HARROW, job
 from tests.tractor.client import call, spool
-from tests.tractor.control.script_client import Script, get, obscured
-from tests.tractor.control.test_access import PAUSED
+from tests.tractor.control.script_client import PAUSED, Script, get, obscured
 
 
 def test_the_tests_obscure_a_password_as_the_real_client_does():

@@ -5,8 +5,7 @@ import pytest
 from tests.support import wait_until
 from tests.support.processes import job
 from tests.tractor.client import call, spool
-from tests.tractor.control.script_client import Script, as_admin
-from tests.tractor.control.test_access import PAUSED
+from tests.tractor.control.script_client import PAUSED, Script, as_admin
 
 SLEEPING = "Job -subtasks {Task a -cmds {RemoteCmd {sleep 60}}; Task b -cmds {RemoteCmd {sleep 60}}}"
 
@@ -107,6 +106,18 @@ def test_an_edited_command_runs_as_edited(open_farm, alice):
     alice.ok("queue", "cattr", jid=jid, cid=1, set_service="", set_argv="echo,edited", set_tags="povray")
     assert open_farm.wait(jid)["phase"] == "Succeeded" and "edited" in open_farm.log(jid, 1)
     assert alice.values("invocation", f"jid={jid} and povray in limits and old not in limits", "cid") == [1]
+
+
+@pytest.mark.parametrize(
+    ("edit", "limits"),
+    [({"set_tags": "other"}, ["other", "true"]), ({"set_argv": "/bin/echo"}, ["echo", "old", "true"])],
+)
+def test_an_edited_command_counts_against_its_tags_and_its_program(open_farm, alice, edit, limits):
+    jid = spool(open_farm.port, "Job -paused 1 -subtasks {Task a -cmds {RemoteCmd true -tags {old true}}}")
+    alice.ok("queue", "cattr", jid=jid, cid=1, **edit)
+    alice.ok("queue", "jattr", jid=jid, set_pause=0)
+    open_farm.wait(jid)
+    assert alice.values("invocation", f"jid={jid}", "limits") == [limits]
 
 
 def test_a_native_command_is_edited_with_its_whole_step(open_farm, alice):

@@ -1,15 +1,17 @@
 import ast
 import json
 import re
+import sqlite3
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import pytest
 
+from harrow_engine.store.queries import PURGING
 from tests.support import wait_until
 from tests.support.processes import job
 from tests.tractor.client import call, spool
-from tests.tractor.control.script_client import Script, get
-from tests.tractor.control.test_access import PAUSED
+from tests.tractor.control.script_client import PAUSED, Script, get
 
 SCRIPT = """
 Job -title {Größe 'one'} -priority 5 -projects {train {x y}} -metadata m -dirmaps {{/a /b NFS}} -subtasks {
@@ -197,6 +199,14 @@ def test_a_job_reads_the_same_from_the_store_as_from_memory(open_farm, reader):
     after = reader.ok("db", f"TractorJobDump({jid}, 'JSON')")["rows"]
     assert after["job"]["deletetime"] and after | {"job": None} == before | {"job": None}
     assert reader.ok("monitor", "tasklogs", jid=jid, tid=2)["LoggingRedirect"]
+
+
+def test_a_job_that_is_half_purged_is_not_in_the_archive(open_farm, reader):
+    reader.ok("queue", "jretire", jid=(jid := spool(open_farm.port, PAUSED, owner="reader")))
+    assert reader.values("job", f"jid={jid}", "jid", archive="t") == [jid]
+    with closing(sqlite3.connect(open_farm.data / "harrow.db")) as store, store:
+        store.execute("UPDATE job SET deleted = ? WHERE jid = ?", [PURGING, jid])
+    assert reader.values("job", f"jid={jid}", "jid", archive="t") == []
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,7 @@
 """One request to the facade: who sent it, and its parameters."""
 
 import re
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,7 +10,6 @@ from starlette.responses import Response
 
 from harrow.errors import Invalid, NotFound
 from harrow_api.services import Services, services_of
-from harrow_api.tractor import wire
 from harrow_engine.farm.farm import Farm
 from harrow_engine.identity import Principal
 from harrow_engine.state.blade import Blade
@@ -58,12 +57,3 @@ class Call:
 
 
 Handler = Callable[[Call], Awaitable[Answer]]
-
-
-def encoded(*pieces: str) -> Response:
-    """A long reply is encoded a row at a time on a thread, since one call to the encoder would hold up dispatch."""
-    return wire.encoded_reply("".join(pieces))
-
-
-def commas(pieces: Iterable[str]) -> str:
-    return ", ".join(pieces)

@@ -7,7 +7,7 @@ from harrow_engine.identity import Role
 
 Crews = Mapping[str, Sequence[str]]
 
-_EVERYONE = {"@syslogins", "@externlogins"}  # the server has no accounts but those that log in
+EVERYONE = {"@syslogins", "@externlogins"}  # the server has no accounts but those that log in
 
 
 def members(crews: Crews, crew: str) -> set[str]:
@@ -20,7 +20,7 @@ def members(crews: Crews, crew: str) -> set[str]:
 
 
 def _belongs(crews: Crews, crew: str, user: str) -> bool:
-    return not members(crews, crew).isdisjoint({user, *_EVERYONE})
+    return not members(crews, crew).isdisjoint({user, *EVERYONE})
 
 
 def crews_of(crews: Crews, user: str) -> list[str]:

@@ -8,13 +8,14 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from harrow.errors import Invalid, NotFound
-from harrow_api.tractor.control.calls import Answer, Call, commas, encoded
+from harrow_api.tractor.control.calls import Answer, Call
 from harrow_api.tractor.control.search import literals, scan
 from harrow_api.tractor.control.search.catalogue import BLADES, COMMANDS, INVOCATIONS, JOBS, TABLES, TASKS
-from harrow_api.tractor.control.search.clause import Clause, Test, fields_in, parse_clause
+from harrow_api.tractor.control.search.clause import fields_in, of_job, parse_clause
 from harrow_api.tractor.control.search.rows import Row
 from harrow_api.tractor.control.search.scan import Search, Sort
 from harrow_api.tractor.control.search.tables import Field, Kind, Table
+from harrow_api.tractor.wire import encoded_reply
 
 MAX_ALIAS_CHARACTERS = 2**16
 
@@ -32,7 +33,7 @@ async def query(call: Call) -> Answer:
         if dump := _DUMP.fullmatch(text):
             return await _dump(call, int(dump[1]))
         search = await asyncio.to_thread(read_select, text, call.farm.settings.tractor.max_list_reply_count)
-        return encoded('{"rc": 0, "rows": [', commas(await scan.run(call.services.engine, search)), "]}")
+        return encoded_reply('{"rc": 0, "rows": [', ", ".join(await scan.run(call.services.engine, search)), "]}")
     except (Invalid, NotFound) as error:
         return {"rc": 1, "msg": " ".join(str(error).splitlines())}
 
@@ -53,7 +54,7 @@ def read_select(text: str, site_limit: int) -> Search[str]:
     used = {field.table for field in (*shown, *fields_in(clause), *(it.field for it in order))}
     return Search(
         table,
-        as_json(table, shown),
+        _as_json(table, shown),
         clause,
         order,
         site_limit if limit.lower() == "null" else int(limit),
@@ -76,7 +77,7 @@ def _aliases(text: str) -> dict[str, str]:
     return {name: clause.encode(errors="replace").decode() for name, clause in aliases.items()}
 
 
-def as_json(table: Table, fields: Iterable[Field]) -> Callable[[Row], str]:
+def _as_json(table: Table, fields: Iterable[Field]) -> Callable[[Row], str]:
     def written(field: Field) -> Callable[[Row], Any]:
         if field.kind is not Kind.TIME:
             return field.get
@@ -86,16 +87,12 @@ def as_json(table: Table, fields: Iterable[Field]) -> Callable[[Row], str]:
     return lambda row: json.dumps({key: get(row) for key, get in getters})
 
 
-def of_job(table: Table, jid: int) -> Clause:
-    return Test(table.field("jid"), "=", str(jid))
-
-
 async def _dump(call: Call, jid: int) -> Answer:
     async def rows(table: Table) -> str:
-        search = Search(table, as_json(table, table.own), of_job(table, jid), with_deleted=True)
-        return commas(await scan.run(call.services.engine, search))
+        search = Search(table, _as_json(table, table.own), of_job(table, jid), with_deleted=True)
+        return ", ".join(await scan.run(call.services.engine, search))
 
     if not (job := await rows(JOBS)):
         raise NotFound(f"there is no job {jid}")
     lists = [f'"{table.name.lower()}s": [{await rows(table)}]' for table in (TASKS, COMMANDS, INVOCATIONS)]
-    return encoded('{"rc": 0, "rows": {"job": ', commas([job, *lists]), "}}")
+    return encoded_reply('{"rc": 0, "rows": {"job": ', ", ".join([job, *lists]), "}}")

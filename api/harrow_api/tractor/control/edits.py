@@ -10,10 +10,11 @@ from harrow_api.tractor.control import locks
 from harrow_api.tractor.control.calls import Answer, Call
 from harrow_api.tractor.control.operations import changeable, counted
 from harrow_api.tractor.script import tcl
+from harrow_api.tractor.script.commands import counted_against
 from harrow_api.tractor.script.statements import Notes
 from harrow_api.tractor.script.values import Values
 from harrow_engine.farm import actions
-from harrow_engine.graph.nodes import NodeOptions
+from harrow_engine.graph.nodes import COMMANDS, NodeOptions
 from harrow_engine.graph.tasks import Tasks
 from harrow_engine.identity import Principal
 from harrow_engine.state.job import Job
@@ -149,24 +150,25 @@ async def edit_commands(call: Call) -> Answer:
 
 
 def _with_tids(tasks: Tasks, cids: set[int]) -> list[tuple[int, int]]:
-    return [(tid, cid) for tid in range(tasks.tids.stop) for cid, _, _ in tasks.node(tid)[3] if cid in cids]
+    return [(tid, cid) for tid in range(tasks.tids.stop) for cid, _, _ in tasks.node(tid)[COMMANDS] if cid in cids]
 
 
 def _edit_listed(
     call: Call, job: Job, tid: int, cid: int, who: Principal, fields: dict[str, Any], attributes: dict[str, Any]
 ) -> None:
-    options = next(command.options for command in job.commands(tid) if command.cid == cid)
+    _, argv, options = next(command for command in job.commands(tid) if command.cid == cid)
     assert isinstance(options, NodeOptions)
     if "maxslots" in attributes:
         fields["maxSlots"] = attributes.pop("maxslots")
-    if "limits" in fields:  # the program's name stays among them
+    if "limits" in fields:
         attributes["tags"] = fields.pop("limits")
-        kept = [name for name in options.optional_limits if name not in options.attributes.get("tags", ())]
-        fields["optionalLimits"] = [*attributes["tags"], *kept]
     if attributes:
         fields["attributes"] = options.attributes | attributes
-    argv = fields.pop("command", None)
-    actions.edit_command(call.farm, job, tid, cid, who.name, fields, argv)
+    new_argv = fields.pop("command", None)
+    tags = fields.get("attributes", options.attributes).get("tags", ())
+    if (limits := counted_against(tags, (new_argv or argv)[0])) != list(options.optional_limits):
+        fields["optionalLimits"] = limits
+    actions.edit_command(call.farm, job, tid, cid, who.name, fields, new_argv)
 
 
 async def _edit_steps(call: Call, job: Job, cids: list[int], who: Principal, fields: dict[str, Any]) -> None:

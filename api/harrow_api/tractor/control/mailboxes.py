@@ -11,7 +11,6 @@ from typing import Any
 from harrow_api.guards import waits_on_purpose
 from harrow_api.tractor.control import shapes, trust
 from harrow_api.tractor.control.calls import Answer, Call
-from harrow_api.tractor.control.search.rows import Row, widened
 from harrow_engine.engine import Engine
 from harrow_engine.farm.changes import Changes
 from harrow_engine.state.job import Attempt, Job
@@ -28,20 +27,19 @@ _ENDINGS = {"succeeded": "Done", "failed": "Error", "delete": "deleted"}
 News = tuple[int, list[Any]]  # with its jid
 
 
-class _Rows:
-    """Makes the news of commands at one instant."""
+def _command_news(job: Job, tid: int, attempt: Attempt | None, letter: str = "") -> News:
+    letter = letter or shapes.STATE_LETTERS[job.tasks.states[tid]]
+    cid = attempt.command.cid if attempt else next((it.cid for it in job.commands(tid)), 0)
+    blade = f"{attempt.blade.name}/{attempt.blade.facts.address}" if attempt else ""
+    return job.jid, ["c", job.jid, tid, cid, letter, 0, blade, 0, *shapes.task_counts(job), job.owner, _now()]
 
-    def __init__(self) -> None:
-        self.now = round(time.time(), 3)
-        self._counts: dict[Job, list[int]] = {}
 
-    def of(self, job: Job, tid: int, attempt: Attempt | None, letter: str = "") -> News:
-        if job not in self._counts:
-            self._counts[job] = shapes.task_counts(widened(Row(), job=job))
-        letter = letter or shapes.STATE_LETTERS[job.tasks.states[tid]]
-        cid = attempt.command.cid if attempt else next((it.cid for it in job.commands(tid)), 0)
-        blade = f"{attempt.blade.name}/{attempt.blade.facts.address}" if attempt else ""
-        return job.jid, ["c", job.jid, tid, cid, letter, 0, blade, 0, *self._counts[job], job.owner, self.now]
+def _job_news(job: Job, word: str) -> News:
+    return job.jid, ["j", word, job.jid, job.owner, _now()]
+
+
+def _now() -> float:
+    return round(time.time(), 3)
 
 
 class Mailboxes:
@@ -111,32 +109,31 @@ class Mailboxes:
         """Progress is not committed, so no observer hears of it."""
         if time.monotonic() < self._progress_due:
             return
-        self._progress_due, told, rows = time.monotonic() + PROGRESS_SECONDS, self._letters, _Rows()
+        self._progress_due, told = time.monotonic() + PROGRESS_SECONDS, self._letters
         running = (it for blade in self._engine.farm.blades.values() for it in blade.attempts.values())
         self._letters = {
             it: _PROGRESS_LETTERS[it.progress * len(_PROGRESS_LETTERS) // 101] for it in running if it.progress
         }
-        self._tell([rows.of(it.job, it.tid, it, now) for it, now in self._letters.items() if now != told.get(it)])
+        self._tell([_command_news(it.job, it.tid, it, new) for it, new in self._letters.items() if new != told.get(it)])
 
     def _news_of(self, changes: Changes) -> Iterator[News]:
-        farm, rows, known = self._engine.farm, _Rows(), self._last_jid
-        saved, now = {job.jid: job for job in changes.jobs}, rows.now
+        farm, known, saved = self._engine.farm, self._last_jid, {job.jid: job for job in changes.jobs}
 
         def events(words: dict[str, str]) -> Iterator[News]:
             for event in changes.events:
                 if event.action in words and (job := saved.get(event.jid) or farm.jobs.get(event.jid)):
-                    yield job.jid, ["j", words[event.action], job.jid, job.owner, now]
+                    yield _job_news(job, words[event.action])
 
         for job in changes.jobs:
             if job.jid > known:
                 self._last_jid = max(self._last_jid, job.jid)
-                yield job.jid, ["j", "loaded", job.jid, job.owner, now]
+                yield _job_news(job, "loaded")
         yield from events(_CAUSES)
         attempted = {(attempt.job, attempt.tid) for attempt in changes.attempts}
         for job, tid in islice(changes.tasks, MAX_NEWS):
             if (job, tid) not in attempted and tid and job.loaded:
-                yield rows.of(job, tid, None)
+                yield _command_news(job, tid, None)
         for attempt in changes.attempts:
             if attempt.job.loaded:
-                yield rows.of(attempt.job, attempt.tid, attempt, "D" if attempt.outcome == "succeeded" else "")
+                yield _command_news(attempt.job, attempt.tid, attempt, "D" if attempt.outcome == "succeeded" else "")
         yield from events(_ENDINGS)

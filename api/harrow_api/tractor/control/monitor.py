@@ -7,16 +7,18 @@ from collections.abc import Iterator
 from urllib.parse import quote
 
 from harrow_api.tractor.control import access, config, shapes, trust
-from harrow_api.tractor.control.calls import Answer, Call, commas, encoded
-from harrow_api.tractor.control.db import of_job
+from harrow_api.tractor.control.calls import Answer, Call
 from harrow_api.tractor.control.search import scan
 from harrow_api.tractor.control.search.catalogue import BLADES, COMMANDS, JOBS, TASKS
-from harrow_api.tractor.control.search.clause import EVERYTHING, Clause, Test, joined
+from harrow_api.tractor.control.search.clause import EVERYTHING, Clause, Test, joined, of_job
 from harrow_api.tractor.control.search.rows import Row, widened
 from harrow_api.tractor.control.search.scan import Search, Sort
 from harrow_api.tractor.control.search.tables import Table
+from harrow_api.tractor.control.search.task_fields import task_attributes
+from harrow_api.tractor.wire import encoded_reply
 from harrow_engine.farm import actions
 from harrow_engine.farm.farm import HARROW
+from harrow_engine.graph.nodes import PARENT
 from harrow_engine.logs import fill_template
 from harrow_engine.state.job import Job
 
@@ -38,8 +40,8 @@ async def list_jobs(call: Call) -> Answer:
     shown, users = found[: limit or None], defaultdict(list)
     for user, text in reversed(shown):
         users[user].append(text)
-    listed = commas(f"{json.dumps(user)}: {{{commas(jobs)}}}" for user, jobs in users.items())
-    return encoded('{"rc": 0, "users": {', listed, "}, ", _record_limit(limit, len(shown), len(found)), "}")
+    listed = ", ".join(f"{json.dumps(user)}: {{{', '.join(jobs)}}}" for user, jobs in users.items())
+    return encoded_reply('{"rc": 0, "users": {', listed, "}, ", _record_limit(limit, len(shown), len(found)), "}")
 
 
 async def _job_entry(call: Call, with_tree: bool) -> Answer:
@@ -57,12 +59,12 @@ async def _job_entry(call: Call, with_tree: bool) -> Answer:
     if with_tree:
         nodes = await scan.run(engine, Search(TASKS, _node, of_job(TASKS, jid)))
         entry += ', "children": [' + await asyncio.to_thread("".join, _nested(nodes)) + "]"
-    return encoded(f'{{"rc": 0, "users": {{{json.dumps(job.owner)}: {{"J{jid}": {{', entry, "}}}}")
+    return encoded_reply(f'{{"rc": 0, "users": {{{json.dumps(job.owner)}: {{"J{jid}": {{', entry, "}}}}")
 
 
 def _node(row: Row) -> tuple[int, int, str]:
     graph = row.page.graph
-    parent = graph.node(row.tid)[1] if row.tid >= graph.first_node else 0
+    parent = graph.node(row.tid)[PARENT] if row.tid >= graph.first_node else 0
     return parent, row.tid, f'{{"#": "T{row.tid}", "data": {json.dumps(shapes.task(row))}, "children": ['
 
 
@@ -103,9 +105,9 @@ def _of_task(table: Table, job: Job, tid: int) -> Clause:
 
 async def task_details(call: Call) -> Answer:
     job, tid = await _task(call)
-    attributes = job.tasks.node(tid)[4] if tid >= job.tasks.first_node else None
+    metadata = task_attributes(job.tasks, tid).get("metadata")
     commands = await scan.run(call.services.engine, Search(COMMANDS, shapes.command, _of_task(COMMANDS, job, tid)))
-    return {"metadata": (attributes or {}).get("metadata"), "cmds": commands}
+    return {"metadata": metadata, "cmds": commands}
 
 
 async def task_logs(call: Call) -> Answer:
@@ -128,7 +130,7 @@ async def list_blades(call: Call) -> Answer:
     found = await scan.run(call.services.engine, search)
     shown = found[: limit or None]
     start = f'{{"rc": 0, "timestamp": {int(call.farm.now())}, "blades": ['
-    return encoded(start, commas(shown), "], ", _record_limit(limit, len(shown), len(found)), "}")
+    return encoded_reply(start, ", ".join(shown), "], ", _record_limit(limit, len(shown), len(found)), "}")
 
 
 async def blade_details(call: Call) -> Answer:

@@ -8,6 +8,9 @@ from harrow_api.tractor.control.search.catalogue import BLADES, COMMANDS, JOBS, 
 from harrow_api.tractor.control.search.rows import Row
 from harrow_api.tractor.control.search.tables import Table
 from harrow_api.tractor.control.search.task_fields import task_attributes
+from harrow_api.tractor.script.values import present
+from harrow_engine import status
+from harrow_engine.state.job import Job
 
 Shape = dict[str, Any]
 
@@ -21,17 +24,12 @@ def _picker(table: Table, names: str) -> Callable[[Row], Shape]:
     return lambda row: {key: get(row) for key, get in getters.items()}
 
 
-def _if_set(shape: Shape) -> Shape:
-    return {key: value for key, value in shape.items() if value}
-
-
 _job = _picker(
     JOBS,
     "jid pil user title priority tier comment metadata service editpolicy maxActive minSlots maxSlots dirmaps=dirmap "
     "serialsubtasks projects crews tags envkey afterJids cwd sourcefile=spoolfile spoolhost spooladdr afterTime "
     "elapsedTaskSecs=elapsed estTotalTaskSecs=est lockowner locktime locknote lastnoteid",
 )
-_counts = _picker(JOBS, "numtasks numactive numdone numerror")
 _task = _picker(TASKS, "tid title cids progress haslog")
 _task_extras = _picker(
     TASKS, "id service minSlots maxSlots serialsubtasks preview chaser statetime activetime blade=Blade.name"
@@ -50,8 +48,9 @@ _blade = _picker(
 )
 
 
-def task_counts(row: Row) -> list[int]:
-    return list(_counts(row).values())
+def task_counts(job: Job) -> list[int]:
+    counts = status.task_counts(job)
+    return [counts["total"], counts["active"], counts["done"], counts["error"]]
 
 
 def job(row: Row) -> Shape:
@@ -60,7 +59,7 @@ def job(row: Row) -> Shape:
         "paused": int(row.job.spec.paused),
         "tdh": [],
         "spooldate": time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(row.job.submitted)),
-        "nTasks": task_counts(row),
+        "nTasks": task_counts(row.job),
         "jtimes": [row.batch.now, row.job.submitted, row.job.started, row.job.ended],
         "state": "-B",
     }
@@ -73,10 +72,10 @@ def task(row: Row) -> Shape:
     if row.invocation and row.invocation.attempt.code is not None:
         shape["rcode"] = row.invocation.attempt.code
     extras = {
-        "ants": task_attributes(row, row.tid).get("ants"),
+        "ants": task_attributes(row.page.graph, row.tid).get("ants"),
         "rcids": [attempt.command.cid] if (attempt := row.page.running.get(row.tid)) else None,
     }
-    return shape | _if_set(_task_extras(row) | extras)
+    return shape | present(**_task_extras(row), **extras)
 
 
 def command(row: Row) -> Shape:
@@ -89,7 +88,7 @@ def command(row: Row) -> Shape:
             "state": row.command_state,
             "exitcode": None if code is None else str(code),
         }
-        | _if_set(_command_extras(row))
+        | present(**_command_extras(row))
     )
 
 

@@ -140,7 +140,7 @@ class _Census:
 
 def _variables_of(template: list[Statement]) -> tuple[set[str], set[str]]:
     """Those that it assigns, and those that decide its shape."""
-    assigned, shaping, pending = set(), set(), list(template)
+    assigned, shaping, pending = set[str](), set[str](), list(template)
     while pending:
         operator, _, words, options = pending.pop()
         pending += [inner for body in options.values() if isinstance(body, list) for inner in body]

@@ -96,7 +96,7 @@ class Commands:
             service=service or self.task_services.get(follows),
             slots=least,
             max_slots=most > max(least, 1) and most,
-            optional_limits=list(dict.fromkeys([*tags, _program_name(program)])),
+            optional_limits=counted_against(tags, program),
             # Whichever command runs first picks the blade for a task that only lends its id.
             marks=follows and [follows],
             follows=follows,
@@ -135,6 +135,7 @@ class Commands:
         return "cleanup" if body == "-cleanup" else ""
 
 
-def _program_name(program: str) -> str:
-    name = program.split(" -")[0].strip()
-    return name.removesuffix(")").replace("\\", "/").rpartition("/")[2] or name
+def counted_against(tags: list[str], program: str) -> list[str]:
+    """The program's name is a tag too."""
+    path = program.split(" -")[0].strip()
+    return list(dict.fromkeys([*tags, path.removesuffix(")").replace("\\", "/").rpartition("/")[2] or path]))

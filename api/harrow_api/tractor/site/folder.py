@@ -25,14 +25,14 @@ class Site:
         self.folder = folder
         self.notices: list[str] = []
 
-    def read(self, name: str, translate: Callable[[Document, list[str]], dict[str, T]]) -> dict[str, T]:
+    def _read(self, name: str, translate: Callable[[Document, list[str]], dict[str, T]]) -> dict[str, T]:
         notices: list[str] = []
         path = self.folder / name
         translated = translate(Document(path), notices) if os.path.exists(path) else {}
         self.notices += [f"{name}: {notice}" for notice in notices]
         return translated
 
-    def engine_settings(self, name: str, data: str, in_cluster: bool) -> Patch:
+    def _engine_settings(self, name: str, data: str, in_cluster: bool) -> Patch:
         config = EngineConfig(self.folder / name, data, in_cluster)
         self.notices += [f"{name}: {notice}" for notice in config.notices]
         return config.settings
@@ -40,26 +40,26 @@ class Site:
     def live_settings(self, name: str, data: str, in_cluster: bool) -> Any:
         """What a server takes from tractor.config, and from the limits and crews beside it."""
         beside = {
-            "limits": self.read("limits.config", policy_files.limits),
-            "branches": self.read("limits.config", policy_files.branches),
-            "tractor": {"crews": self.read("crews.config", policy_files.crews)},
+            "limits": self._read("limits.config", policy_files.limits),
+            "branches": self._read("limits.config", policy_files.branches),
+            "tractor": {"crews": self._read("crews.config", policy_files.crews)},
         }
-        return merge_patch(self.engine_settings(name, data, in_cluster), beside)
+        return merge_patch(self._engine_settings(name, data, in_cluster), beside)
 
     def for_cluster(self) -> tuple[Patch, list[Resource]]:
         """Settings for the chart, and resources to apply."""
         settings = {}
         if (self.folder / "tractor.config").exists():
-            settings = self.engine_settings("tractor.config", _DATA, in_cluster=True)
+            settings = self._engine_settings("tractor.config", _DATA, in_cluster=True)
             self._leave_data_to_chart(settings)
-        if crews := self.read("crews.config", policy_files.crews):
+        if crews := self._read("crews.config", policy_files.crews):
             settings = merge_patch(settings, {"tractor": {"crews": crews}})
-        branches = self.read("limits.config", policy_files.branches)
+        branches = self._read("limits.config", policy_files.branches)
         specs = {
             "Tier": settings.pop("tiers", {}),
-            "Limit": self.read("limits.config", policy_files.limits),
+            "Limit": self._read("limits.config", policy_files.limits),
             "Branch": {branch_name(path): {"path": path} | spec for path, spec in branches.items()},
-            "Pool": self.read("blade.config", blade_config.pools),
+            "Pool": self._read("blade.config", blade_config.pools),
         }
         self.notices.append("spoolers are refused until tractor.trustedNetworks lists their networks")
         return settings, [

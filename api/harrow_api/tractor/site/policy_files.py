@@ -8,6 +8,7 @@ from harrow.errors import Invalid
 from harrow.resources.branch import normalise_path
 from harrow.resources.common import NAME_PATTERN
 from harrow.resources.limit import LimitSpec
+from harrow_api.tractor.control.crews import EVERYONE
 from harrow_api.tractor.site.document import Document, folded, mapping, number, text, texts
 from harrow_engine.state.limit import limit_name
 
@@ -98,7 +99,7 @@ def crews(document: Document, notices: list[str]) -> dict[str, list[str]]:
             raise document.fault(crew, error) from None
         found[crew] = []
         for name in listed:
-            if name.startswith(("@", "-")) and name not in ("@syslogins", "@externlogins"):
+            if name.startswith(("@", "-")) and name not in EVERYONE:
                 notices.append(f"{crew}: {name} is not read; list the members by name")
             else:
                 found[crew].append(name.removeprefix("$"))

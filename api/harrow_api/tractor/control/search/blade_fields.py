@@ -1,7 +1,6 @@
 """The blade table."""
 
 import uuid
-from importlib.metadata import version
 
 from harrow_api.tractor.control.search.rows import Row
 from harrow_api.tractor.control.search.tables import Kind, define
@@ -10,7 +9,6 @@ from harrow_engine.scheduler import rules
 from harrow_engine.state.blade import Blade
 
 GIGABYTE = 2**30
-VERSION = version("harrow-farm")
 
 
 def blade_id(name: str) -> str:

@@ -50,6 +50,10 @@ def joined(word: str, parts: list[Clause]) -> Clause:
     return flat[0] if len(flat) == 1 else Joined(word, tuple(flat))
 
 
+def of_job(table: Table, jid: int) -> Clause:
+    return Test(table.field("jid"), "=", str(jid))
+
+
 def fields_in(clause: Clause) -> Iterator[Field]:
     if isinstance(clause, Test):
         operands = clause.left, *(clause.right if isinstance(clause.right, tuple) else [clause.right])

@@ -4,8 +4,8 @@ from harrow_api.tractor.attributes import attribute, dirmaps, listed
 from harrow_api.tractor.control import locks
 from harrow_api.tractor.control.search.rows import Row, Totals
 from harrow_api.tractor.control.search.tables import Getter, Kind, define
-from harrow_engine.graph.tasks import ACTIVE, BLOCKED, DETACHED, DONE, ERROR, READY, SKIPPED, State
 from harrow_engine.state.job import Job
+from harrow_engine.status import task_counts
 
 
 def _text(name: str) -> tuple[Kind, Getter]:
@@ -21,25 +21,18 @@ def _number(job: Job, name: str) -> int:
     return int(text) if text.isdecimal() and len(text) < 10 else 0
 
 
-def _count(state: State) -> tuple[Kind, Getter]:
-    return Kind.NUMBER, lambda row: row.job.counts[state]
-
-
-def _total(row: Row) -> int:
-    return sum(row.job.counts) - row.job.counts[DETACHED]
-
-
-def _done(row: Row) -> int:
-    return row.job.counts[DONE] + row.job.counts[SKIPPED]
+def _count(name: str) -> tuple[Kind, Getter]:
+    return Kind.NUMBER, lambda row: task_counts(row.job)[name]
 
 
 def _totals(row: Row) -> Totals:
-    return row.batch.totals.get(row.job.jid, Totals()) if row.job.started else Totals()
+    return row.batch.totals.get(row.job.jid) or Totals()
 
 
 def _estimate(row: Row) -> float:
-    begun = _done(row) + row.job.counts[ERROR] + row.job.counts[ACTIVE]
-    return _totals(row).seconds * _total(row) / begun if _done(row) else 0.0
+    counts = task_counts(row.job)
+    begun = counts["done"] + counts["error"] + counts["active"]
+    return _totals(row).seconds * counts["total"] / begun if counts["done"] else 0.0
 
 
 def _last_cid(row: Row) -> int:
@@ -89,9 +82,8 @@ JOB = define(
         "deletetime deleted": (Kind.TIME, lambda row: row.job.deleted),
         "elapsedsecs elapsed": (Kind.SECONDS, lambda row: float(_totals(row).seconds)),
         "esttotalsecs est": (Kind.SECONDS, _estimate),
-        "numtasks ntasks": (Kind.NUMBER, _total),
-        **{f"num{state.word}": _count(state) for state in (BLOCKED, READY, ACTIVE, ERROR)},
-        "numdone": (Kind.NUMBER, _done),
+        "numtasks ntasks": _count("total"),
+        **{f"num{word}": _count(word) for word in ("blocked", "ready", "active", "error", "done")},
         "maxtid": (Kind.NUMBER, lambda row: sum(row.job.counts)),
         "maxcid": (Kind.NUMBER, _last_cid),
         "pil": (Kind.NUMBER, lambda row: row.job.jid),

@@ -23,7 +23,7 @@ from harrow_engine.store import loading, queries
 from harrow_engine.store.tables import AttemptRow, EventRow, JobRow
 
 
-class Tasks(NamedTuple):
+class Snapshot(NamedTuple):
     """A job's tasks at one instant."""
 
     job: Job  # a copy, which keeps its tasks if the farm unloads them
@@ -31,7 +31,7 @@ class Tasks(NamedTuple):
     running: dict[int, Attempt]
 
     @classmethod
-    def of(cls, job: Job) -> "Tasks":
+    def of(cls, job: Job) -> "Snapshot":
         return cls(copy.copy(job), bytes(job.tasks.states), dict(job.attempts))
 
 
@@ -47,13 +47,13 @@ class Batch:
 
     def __init__(self, engine: Engine, jobs: Sequence[Job], with_tasks: bool) -> None:
         self.farm, self.logs, self.jobs, self.now = engine.farm, engine.logs, jobs, time.time()
-        self._loaded = {job: Tasks.of(job) for job in jobs if with_tasks and job.loaded}
+        self._loaded = {job: Snapshot.of(job) for job in jobs if with_tasks and job.loaded}
 
-    def tasks(self, job: Job) -> Tasks:
+    def tasks(self, job: Job) -> Snapshot:
         return self._loaded.get(job) or self._unloaded[job]
 
     @cached_property
-    def _unloaded(self) -> dict[Job, Tasks]:
+    def _unloaded(self) -> dict[Job, Snapshot]:
         """Ended jobs are laid out in a farm of their own, so that a search leaves nothing in memory."""
         copies = {job: Job(job.jid, job.resource, job.submitted) for job in self.jobs if job not in self._loaded}
         stored = loading.read_tasks(self.connection, col(JobRow.jid).in_([job.jid for job in copies]))
@@ -62,17 +62,14 @@ class Batch:
             twin.memo, twin.deleted = copy.deepcopy(job.memo), self.now  # so that nothing of it is queued
             loading.restore_tasks(private, twin, stored[job.jid])
             transitions.release(private, twin, twin.tasks.stretches())
-        return {job: Tasks.of(twin) for job, twin in copies.items()}
+        return {job: Snapshot.of(twin) for job, twin in copies.items()}
 
     @cached_property
     def totals(self) -> dict[int, Totals]:
         jid, seconds = col(AttemptRow.jid), func.coalesce(AttemptRow.ended, self.now) - AttemptRow.started
-        query = select(jid, func.sum(seconds), func.max(AttemptRow.cid)).where(jid.in_(self._started)).group_by(jid)
+        started = [job.jid for job in self.jobs if job.started]
+        query = select(jid, func.sum(seconds), func.max(AttemptRow.cid)).where(jid.in_(started)).group_by(jid)
         return {row[0]: Totals(*row[1:]) for row in self.connection.execute(query).all()}
-
-    @property
-    def _started(self) -> list[int]:
-        return [job.jid for job in self.jobs if job.started]
 
     @cached_property
     def last_events(self) -> dict[int, Any]:

@@ -28,6 +28,7 @@ from harrow_engine.graph.tasks import DETACHED, State
 from harrow_engine.state.blade import Blade
 from harrow_engine.state.job import Job
 from harrow_engine.store import loading
+from harrow_engine.store.queries import PURGING
 from harrow_engine.store.tables import EventRow, JobRow
 
 MAX_ROWS = 250_000
@@ -83,7 +84,7 @@ class _Scan(Generic[T]):
         self._job_sieve = Sieve(narrowing.for_jobs(clause), now, self._deadline)
         self._jids, self._tids, states = (narrowing.possible(clause, name) for name in ("jid", "tid", "state"))
         wanted = [state for state in State if states is None or STATE_WORDS[state] in states]
-        if search.table is not INVOCATIONS and TASKS.field("attached") not in fields_in(clause):
+        if search.table is not INVOCATIONS and all(field.name != "attached" for field in fields_in(clause)):
             wanted = [state for state in wanted if state != DETACHED]
         self._stretches = re.compile(b"[\xff" + bytes(wanted) + b"]+")
         # Rows come by jid and then tid, so such an order needs no more of them than the limit.
@@ -134,7 +135,7 @@ class _Scan(Generic[T]):
 
     def _archived(self, connection: Connection, after: int) -> list[Job]:
         jid = col(JobRow.jid)
-        query = select(JobRow).where(col(JobRow.deleted).is_not(None), jid > after).order_by(jid).limit(PAGE_ROWS)
+        query = select(JobRow).where(col(JobRow.deleted) > PURGING, jid > after).order_by(jid).limit(PAGE_ROWS)
         if self._jids is not None:
             query = query.where(jid.in_(list(self._jids)))
         return list(map(loading.job_from, connection.execute(query).all()))

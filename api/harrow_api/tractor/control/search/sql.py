@@ -122,9 +122,7 @@ class Sieve:
     def keep(self, rows: list[Row]) -> list[Row]:
         if self._compiled.sql == "1" or not rows:
             return rows
-        fields = self._compiled.columns
-        columns = [list(map(_as_json, field.of(rows))) if field.is_list else field.of(rows) for field in fields]
-        columns = columns or [[None] * len(rows)]
+        columns = [_column_of(field, rows) for field in self._compiled.columns] or [[None] * len(rows)]
         marks, step = f"({','.join('?' * len(columns))})", _MAX_BOUND // len(columns)
         self._database.execute("DELETE FROM page")
         # Many rows to a statement: each statement lets go of the interpreter, and has to queue for it again.
@@ -141,5 +139,6 @@ class Sieve:
         return sorted(json.loads(found))
 
 
-def _as_json(elements: Any) -> str | None:
-    return None if elements is None else json.dumps(list(elements))
+def _column_of(field: Field, rows: list[Row]) -> list[Any]:
+    values = map(field.get, rows)
+    return [None if it is None else json.dumps(list(it)) for it in values] if field.is_list else list(values)

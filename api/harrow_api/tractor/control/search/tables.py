@@ -1,7 +1,7 @@
 """What a table is: fields with a kind, and the names by which a search may call them."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from enum import Enum
 from typing import Any
@@ -30,32 +30,28 @@ class Field:
     kind: Kind
     get: Getter
     aliases: Sequence[str]
+    joined_by: str  # the attribute of a row that it needs
 
     @property
     def is_list(self) -> bool:
         return self.kind in (Kind.WORDS, Kind.NUMBERS)
 
-    def of(self, rows: list[Row]) -> list[Any]:
-        return list(map(self.get, rows))
+    def outer_joined(self) -> "Field":
+        """The same field in another table, where it is null for a row that joins nothing."""
+        get, joined_by = self.get, self.joined_by
+        return replace(self, get=lambda row: None if getattr(row, joined_by) is None else get(row))
 
 
 def define(table: str, joined_by: str, columns: Mapping[str, tuple[Kind, Getter]]) -> list[Field]:
-    """A key is a name and its aliases. Joins are outer joins: a field is null where the row's `joined_by` is None."""
-
-    def outer(get: Getter) -> Getter:
-        return lambda row: None if getattr(row, joined_by) is None else get(row)
-
-    return [
-        Field(table, names.split()[0], kind, outer(get) if joined_by else get, names.split()[1:])
-        for names, (kind, get) in columns.items()
-    ]
+    """A key is a name and its aliases."""
+    return [Field(table, names.split()[0], *column, names.split()[1:], joined_by) for names, column in columns.items()]
 
 
 class Table:
     def __init__(self, own: list[Field], *joined: list[Field], aliases: Mapping[str, str] | None = None) -> None:
         self.name, self.own, self.aliases = own[0].table, own, aliases or {}
         self.names: dict[str, Field] = {}
-        for field in (field for fields in (own, *joined) for field in fields):
+        for field in *own, *(field.outer_joined() for fields in joined for field in fields):
             for name in field.name, *field.aliases:
                 self.names.setdefault(name, field)
                 self.names[f"{field.table}.{name}"] = field

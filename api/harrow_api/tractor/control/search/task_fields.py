@@ -8,7 +8,8 @@ from typing import Any
 from harrow_api.tractor.control.search.blade_fields import GIGABYTE, blade_id
 from harrow_api.tractor.control.search.rows import Row
 from harrow_api.tractor.control.search.tables import Getter, Kind, define
-from harrow_engine.graph.tasks import BLOCKED, DETACHED, DONE, READY
+from harrow_engine.graph.nodes import PARENT
+from harrow_engine.graph.tasks import BLOCKED, DETACHED, DONE, READY, Tasks
 
 STATE_WORDS = ("blocked", "ready", "active", "error", "done", "done", "done")  # by State
 MAX_PARENTS = 100  # a frame that a whole step waits for could have millions
@@ -16,13 +17,12 @@ _RUN_TYPES = {"always": "post_always", "error": "post_error", "done": "post_done
 _UNSET: dict[Kind, Callable[[], Any]] = {Kind.TEXT: str, Kind.NUMBER: int, Kind.FLAG: bool, Kind.WORDS: list}
 
 
-def task_attributes(row: Row, tid: int) -> dict[str, Any]:
-    graph = row.page.graph
-    return (graph.node(tid)[4] if tid >= graph.first_node else None) or {}
+def task_attributes(graph: Tasks, tid: int) -> dict[str, Any]:
+    return (graph.node(tid)[-1] if tid >= graph.first_node else None) or {}
 
 
 def _of_task(kind: Kind, name: str) -> tuple[Kind, Getter]:
-    return kind, lambda row: task_attributes(row, row.tid).get(name) or _UNSET[kind]()
+    return kind, lambda row: task_attributes(row.page.graph, row.tid).get(name) or _UNSET[kind]()
 
 
 def _option(row: Row, name: str, unset: Any) -> Any:
@@ -40,8 +40,8 @@ def _parents(row: Row) -> list[int]:
     if row.tid < graph.first_node:
         return [0, *islice(dependants, MAX_PARENTS)]
     return [
-        graph.node(row.tid)[1],
-        *(tid for tid in dependants if row.tid in task_attributes(row, tid).get("ants", ())),
+        graph.node(row.tid)[PARENT],
+        *(tid for tid in dependants if row.tid in task_attributes(graph, tid).get("ants", ())),
     ]
 
 
