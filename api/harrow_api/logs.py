@@ -13,7 +13,7 @@ from harrow.errors import NotFound
 from harrow.resources.job import check_owner
 from harrow_api.guards import waits_on_purpose
 from harrow_api.services import services_of
-from harrow_api.tractor.control.access import SPOOLERS
+from harrow_api.tractor.admission.access import SPOOLERS
 from harrow_engine.state.job import Job
 
 BLOCK_BYTES = 2**20

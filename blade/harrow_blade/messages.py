@@ -15,6 +15,7 @@ SOCKET_PATH = "/api/v1/blades/socket"
 MAX_FRAME_BYTES = 16 * 2**20
 MAX_STRUCTURE_BYTES = 2 * 2**20  # of a blade's frame, besides its text and data; a byte of it can unpack to sixty
 ACKNOWLEDGE_OUTPUT_EVERY = 64 * 2**10
+EXPANSION_FAILED = 20003  # Tractor's code, whichever side finds the fault
 
 _PAYLOADS = b"\xc4\xc5\xc6\xd9\xda\xdb"  # the first bytes of msgpack's bin and longer str types
 

@@ -69,7 +69,13 @@ def _parser() -> argparse.ArgumentParser:
     add("--slots", type=_at_least(1), default=1, metavar="N", help="how many tasks run at once (default: 1)")
     add("--pools", type=_names, default=[], metavar="A,B", help="pools to serve first, in order")
     add("--exclude-pools", type=_names, default=[], metavar="C,D", help="pools never to serve")
-    add("--provides", type=_names, default=[], metavar="K,L", help="service keys")
+    add(
+        "--provides",
+        type=_names,
+        default=[],
+        metavar="K,L",
+        help="service keys; by default those of an unconfigured Tractor blade",
+    )
     add("--bucket", metavar="POOL[/SIZE]", help="what a driver started this blade for")
     add("--cpu", type=_at_least(0), default=machine.cores() * 1000, metavar="MILLICORES", help="default: all")
     add("--memory", type=_at_least(0), default=machine.total_memory(), metavar="BYTES", help="default: all")

@@ -72,10 +72,6 @@ def _width(text: str) -> int:
     return sum(1 + (unicodedata.east_asian_width(it) in "WF") for it in text if not unicodedata.combining(it))
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
-
-
 def duration(seconds: float) -> str:
     if seconds < 60:
         return f"{max(seconds, 0):.{int(seconds < 10)}f}s"

@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING
 
 from harrow.client import Client, has_ended
 from harrow.errors import HarrowError
-from harrow_cli.output import clean, counted, note, write_log
+from harrow.quantities import counted
+from harrow_cli.output import clean, note, write_log
 from harrow_cli.selection import label
 from harrow_cli.views import trouble
 

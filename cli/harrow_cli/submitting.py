@@ -11,12 +11,13 @@ from harrow.building import new_job
 from harrow.client import Client
 from harrow.frames import describe_frames
 from harrow.placeholders import frame_variables, substitute
+from harrow.quantities import counted
 from harrow.resources import Job
 from harrow.resources.common import merge_patch
 from harrow_cli.documents import Document, Script, in_order, job_for_command, named, read_files
 from harrow_cli.fields import patch_from
 from harrow_cli.options import stacked
-from harrow_cli.output import MAX_CELL, clean, counted, note, say
+from harrow_cli.output import MAX_CELL, clean, note, say
 from harrow_engine.state.limit import limit_name
 
 

@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterator
 from itertools import groupby
 from typing import Any
 
-from harrow.quantities import describe_memory
-from harrow_cli.output import clean, counted, duration, local_time, table
+from harrow.quantities import counted, describe_memory
+from harrow_cli.output import clean, duration, local_time, table
 
 Columns = dict[str, Callable[[Any], object]]
 

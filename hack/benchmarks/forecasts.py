@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 from hack.benchmarks import Row, duration, running_farm, seconds
-from hack.benchmarks.throughput import TRUE, through_api, with_blades
+from hack.benchmarks.throughput import TRUE, through_api, with_blade
 from tests.support import wait_until
 from tests.support.processes import job
 
@@ -67,7 +67,7 @@ def median_error(farm, predicted, since):
 
 
 def run_a_quarter(farm, seed):
-    manifests = submit_mixed_jobs(with_blades(farm), seed)
+    manifests = submit_mixed_jobs(with_blade(farm), seed)
     wait_until(lambda: 4 * sum(it["done"] for it in counts(farm).values()) >= FRAMES * len(JOBS), seconds=120)
     return manifests
 
@@ -109,7 +109,7 @@ def timed_forecast(farm):
 
 def cost():
     with running_farm(settings={"scheduling": {"forecastSeconds": 0}}) as farm, ThreadPoolExecutor() as pool:
-        with_blades(farm).blade("--provides", "slow", name="slow", slots=8)
+        with_blade(farm).blade("--provides", "slow", name="slow", slots=8)
         step = {"name": "render", "frames": "1-100", "command": ["sleep", "900"], "expectedSeconds": 900}
         for number in range(1000):
             farm.submit(job(steps=[step], service="slow", branch=f"/show{number % 20}", tier="batch"))

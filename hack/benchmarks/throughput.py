@@ -9,12 +9,10 @@ from tests.support.postgres import Postgres
 from tests.support.processes import job
 
 TRUE, ECHO, SLEEP = ["/bin/true"], ["/bin/echo", "one line of output"], ["/bin/sleep", "0.25"]
-BLADES = 2
 
 
-def with_blades(farm):
-    for number in range(BLADES):
-        farm.blade(name=f"blade{number}", slots=peers.SLOTS // BLADES)
+def with_blade(farm):
+    farm.blade(slots=peers.SLOTS)  # one for the machine, as each peer has one worker
     farm.python = Client(farm.url, farm.token)
     farm.clients.append(farm.python)
     return farm
@@ -47,8 +45,8 @@ def compare(work, harrows, rivals, repeats, *arguments):
 def measure():
     with ExitStack() as stack:
         stack.callback((postgres := Postgres()).close)
-        farm = with_blades(stack.enter_context(running_farm()))
-        on_postgres = with_blades(stack.enter_context(running_farm("--database", postgres.new_database())))
+        farm = with_blade(stack.enter_context(running_farm()))
+        on_postgres = with_blade(stack.enter_context(running_farm("--database", postgres.new_database())))
         rivals = {"Dask": stack.enter_context(peers.dask()), "HyperQueue": stack.enter_context(peers.hyperqueue())}
         harrow = partial(through_api, farm)
         doors = {

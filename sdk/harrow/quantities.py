@@ -1,4 +1,4 @@
-"""Amounts of CPU and memory, spelled as in Kubernetes."""
+"""Amounts of CPU and memory, spelled as in Kubernetes, and of other things."""
 
 import math
 import re
@@ -33,3 +33,7 @@ def memory_bytes(text: str) -> int:
 
 def describe_memory(amount: int) -> str:
     return f"{amount / 2**30:.4g}Gi" if amount >= 2**30 else f"{amount / 2**20:.4g}Mi"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"

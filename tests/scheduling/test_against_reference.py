@@ -6,6 +6,7 @@ import pytest
 
 from harrow_engine.farm import attempts
 from harrow_engine.scheduler import dispatcher, index, limits, ranks, rules
+from harrow_engine.state import ranking
 from tests.scheduling import invariants
 from tests.scheduling.events import Events
 from tests.scheduling.reference import Reference, Task
@@ -50,7 +51,8 @@ def play(seed):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-def test_choices_agree_no_limit_is_passed_no_slot_idles_and_every_wait_has_a_reason(seed):
+def test_choices_agree_no_limit_is_passed_no_slot_idles_and_every_wait_has_a_reason(seed, monkeypatch):
+    monkeypatch.setattr(ranking, "LONGEST_BLOCK", 2 + seed % 2 * 100)  # or farms this small would never cut one
     play(seed)
 
 

@@ -111,3 +111,14 @@ def test_a_request_that_nothing_can_meet_is_reported_and_neither_altered_nor_hel
     farm.submit()
     assert (len(farm.dispatch()), farm.states(huge), huge.spec.steps[0].slots) == (24, ["ready"], 25)
     assert farm.why(huge) == ["no blade or size has 25 slots"]
+
+
+def test_scaling_a_pool_files_no_job_anew_but_changing_what_it_provides_does(farm):
+    farm.apply("Pool", "maya", blades={"max": 1})
+    farm.blade("pod", pool="maya")
+    job = farm.submit(pool="maya", service="arnold")
+    assert not farm.dispatch()
+    farm.apply("Pool", "maya", blades={"min": 2, "max": 50, "maxIdleSeconds": 5})
+    assert not farm.farm.index.stale
+    farm.apply("Pool", "maya", blades={"provides": ["arnold"]})
+    assert [attempt.job for attempt in farm.dispatch()] == [job]

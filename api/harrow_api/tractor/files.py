@@ -7,7 +7,7 @@ from fastapi.responses import FileResponse
 
 from harrow.errors import Forbidden, NotFound
 from harrow_api.services import services_of
-from harrow_api.tractor.control.access import Spooler, marks
+from harrow_api.tractor.admission.access import Spooler, marks
 
 router = APIRouter(include_in_schema=False)
 

@@ -8,13 +8,11 @@ from harrow.resources.pool import PoolSpec
 from harrow_api.tractor import attributes
 from harrow_api.tractor.script.compiler import compile_expansion
 from harrow_api.tractor.script.worker import compiled
-from harrow_blade.messages import TractorLaunch
+from harrow_blade.messages import EXPANSION_FAILED, TractorLaunch
 from harrow_engine.farm import attempts
 from harrow_engine.farm.farm import HARROW, Farm
 from harrow_engine.graph.nodes import PARENT, NodeOptions
 from harrow_engine.state.job import Attempt, Job
-
-EXPANSION_FAILED = 20003
 
 _numbering: WeakKeyDictionary[Job, asyncio.Lock] = WeakKeyDictionary()  # held while new tids are being given out
 

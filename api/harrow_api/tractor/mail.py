@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from harrow.resources.common import GROUP
 from harrow_api.tractor import attributes
-from harrow_api.tractor.control.crews import members
+from harrow_api.tractor.admission.crews import members
 from harrow_api.tractor.script.values import TRUTHS
 from harrow_engine import status
 from harrow_engine.engine import Engine

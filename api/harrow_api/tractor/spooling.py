@@ -7,8 +7,8 @@ from harrow.errors import Invalid, TooLarge
 from harrow_api.guards import waits_on_purpose
 from harrow_api.services import services_of
 from harrow_api.tractor import placement, wire
-from harrow_api.tractor.control.access import Spooler, marks, submitter
-from harrow_api.tractor.control.trust import address_of
+from harrow_api.tractor.admission.access import Spooler, marks, submitter
+from harrow_api.tractor.admission.trust import address_of
 from harrow_api.tractor.script.compiler import Script, compile_job
 from harrow_api.tractor.script.statements import MAX_BYTES, TOO_LONG, Options
 from harrow_api.tractor.script.values import present

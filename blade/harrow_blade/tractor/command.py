@@ -10,13 +10,12 @@ from harrow_blade.attempt import Attempt
 from harrow_blade.command import Command
 from harrow_blade.directives import DirectiveReader
 from harrow_blade.machine import INSTALL_FOLDER, LOADER
-from harrow_blade.messages import MAX_FRAME_BYTES, Cause
+from harrow_blade.messages import EXPANSION_FAILED, MAX_FRAME_BYTES, Cause
 from harrow_blade.settings import Settings
 from harrow_blade.spawn import as_account
 from harrow_blade.tractor.environment import add_variables
 from harrow_blade.tractor.substitution import Substitutions
 
-EXPANSION_FAILED = 20003
 LARGEST_SCRIPT = MAX_FRAME_BYTES - 2 * 2**20  # it shares a frame with other messages
 MOST_SCRIPT_BYTES = 256 * 2**20  # of one attempt, since all are kept until its result is acknowledged
 LINGER_SECONDS = 2

@@ -7,7 +7,8 @@ import click
 
 from harrow.client import Action, Client
 from harrow.errors import Conflict
-from harrow_cli.output import counted, say
+from harrow.quantities import counted
+from harrow_cli.output import say
 from harrow_cli.selection import KINDS, bulk, choose, complete_jobs, for_each, key, kind_and_names, label
 from harrow_cli.tids import parse_tids, tids_of
 

@@ -11,6 +11,6 @@ import click
 @click.password_option()
 def password(file: Path, user: str, password: str) -> None:
     """Set a user's password for Tractor logins, in the file that tractor.passwordFile names."""
-    from harrow_api.tractor.control.passwords import set_password
+    from harrow_api.tractor.admission.passwords import set_password
 
     set_password(file, user, password)

@@ -26,7 +26,7 @@ class CohortKey(NamedTuple):
 
 
 class Cohort:
-    __slots__ = ("bit", "key", "lanes", "limits", "need", "profiles", "service", "unhindered")
+    __slots__ = ("bit", "key", "lanes", "limits", "need", "profiles", "service", "shut", "unhindered")
 
     def __init__(self, key: CohortKey, limits: list[Limit], bit: int) -> None:
         self.bit = bit  # its own among the cohorts of the moment, so that a set of them is one number
@@ -35,6 +35,7 @@ class Cohort:
         self.need = key.requirement.capacity
         self.service = parse_service(key.requirement.service)
         self.unhindered = False  # only a change of policy could hold all of it back
+        self.shut = False  # it was found held back on every host, and nothing has opened it since
         self.lanes: dict[Lane, None] = {}
         self.profiles: dict[Profile, int] = {}  # those that may run it, and how each ranks its pool
 

@@ -117,13 +117,11 @@ class Dispatcher:
         assert blade.profile
         was_held = blade in self.holds
         self._drop_hold(blade)
-        now, accepts = index.timers.now(), partial(self._accepts, blade)
+        accepts = partial(self._accepts, blade)
         for band in blade.profile.bands.values() if root.rank else ():
             wanted = 0
             for cohort in band:
-                if cohort.unhindered or (
-                    cohort in root.waiting and not rules.cohort_obstacle(index.policy, cohort, host, now)
-                ):
+                if cohort.unhindered or (not cohort.shut and self._may_start(cohort, host)):
                     wanted |= cohort.bit
             if wanted & root.kinds and (lane := _descend(root, wanted, host, accepts)):
                 if blade.free.holds(lane.cohort.need):
@@ -136,6 +134,15 @@ class Dispatcher:
         blade.profile.list_blade(blade, available=False)
         self._resting[blade] = None
         return None
+
+    def _may_start(self, cohort: Cohort, host: str) -> bool:
+        policy, now = self.index.policy, self.index.timers.now()
+        if cohort not in self.index.tree.root.waiting:
+            return False
+        if not rules.cohort_obstacle(policy, cohort, host, now):
+            return True
+        cohort.shut = rules.cohort_obstacle(policy, cohort, None, now) is not None
+        return False
 
     def _accepts(self, blade: Blade, lane: Lane) -> bool:
         return not (

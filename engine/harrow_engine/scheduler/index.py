@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
+from typing import Any
 
 from harrow.resources.branch import normalise_path
 from harrow.resources.common import Model
@@ -20,10 +21,10 @@ from harrow_engine.state.limit import Limit
 from harrow_engine.timers import Timers
 
 _ONE_SLOT = Capacity(1)  # fits any free blade, so none is ever held for it
-# What is changed often, or in a crisis. Any other edit has every job filed anew, which on a large farm takes a second.
-_QUICK = {
+# What is changed often, or in a crisis. Any other edit has every job filed anew, which stalls a large farm.
+_QUICK: dict[str, Any] = {
     "Tier": {"paused"},
-    "Pool": set(),
+    "Pool": {"blades": {"min", "max", "max_pending", "max_idle_seconds", "max_life_seconds"}},
     "Branch": {"paused", "priority", "max_running_tasks"},
     "Limit": LimitSpec.model_fields.keys() - {"max_per_owner", "counting"},
 }
@@ -84,7 +85,7 @@ class Index:
     def follow_edit(self, kind: str, name: str, before: Model | None) -> None:
         """`before` is the spec that was in force for that tier, pool, branch or limit, if there was one."""
         after = self.policy.specs[kind][name]
-        if not before or any(getattr(before, field) != value for field, value in after if field not in _QUICK[kind]):
+        if not before or before.model_dump(exclude=_QUICK[kind]) != after.model_dump(exclude=_QUICK[kind]):
             self.stale = True
         elif kind == "Limit":
             self.limit(name).spec = after

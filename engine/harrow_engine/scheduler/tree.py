@@ -93,6 +93,7 @@ class Tree:
 
     def open(self, cohorts: Iterable[Cohort], below: Contender | None = None) -> None:
         for cohort in cohorts:
+            cohort.shut = False
             self.opened[cohort][below or self.root] = None
 
     def count(self, attempt: Attempt, change: int, served: bool = False) -> None:

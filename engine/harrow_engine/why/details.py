@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import NamedTuple
 
+from harrow.quantities import counted
 from harrow_engine.elastic.demand import buckets_for
 from harrow_engine.farm.actions import in_state
 from harrow_engine.farm.farm import Farm
@@ -71,7 +72,7 @@ def _details(farm: Farm, job: Job, obstacle: Obstacle, lane: Lane | None) -> str
             return f"{words}, which " + (f"is {other.phase}" if other else "does not exist")
         case "TaskFailed":
             failed = in_state(job, ERROR)
-            blocked = f"; {_counted(job.counts[BLOCKED], 'task')} cannot start" if job.counts[BLOCKED] else ""
+            blocked = f"; {counted(job.counts[BLOCKED], 'task')} cannot start" if job.counts[BLOCKED] else ""
             return f"{_named('task', failed)} failed (first: {job.tasks.title(failed[0])}){blocked}"
         case "WaitingForBlade" | "LaunchesFail":
             assert lane
@@ -93,7 +94,7 @@ def _blades(farm: Farm, lane: Lane) -> Iterator[str]:
     if holders := {holds[blade].job.jid for blade in able if holds.get(blade, lane) is not lane}:
         yield f"room is being kept for larger tasks of {_named('job', holders)}"
     for obstacle, count in Counter(filter(None, verdicts.values())).items():
-        yield f"{_counted(count, 'other blade')} {'is' if count == 1 else 'are'} {of_blades(obstacle)}"
+        yield f"{counted(count, 'other blade')} {'is' if count == 1 else 'are'} {of_blades(obstacle)}"
     for bucket, misfit in buckets_for(farm, cohort):
         if not misfit and (note := farm.launch_notes.get(bucket)):
             yield f"pool {bucket.pool} starts no more blades: {note}"
@@ -123,15 +124,11 @@ def _competition(farm: Farm, lane: Lane) -> Iterator[str]:
     ):
         yield f"{_are(len(ahead))} ahead in {job.memo.branch}"
     if sharing := [other for other in peers if other.parent is not job.parent]:
-        yield f"it shares the blades with {_counted(len(sharing), 'job')} of other owners or branches"
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+        yield f"it shares the blades with {counted(len(sharing), 'job')} of other owners or branches"
 
 
 def _are(jobs: int) -> str:
-    return f"{_counted(jobs, 'job')} {'is' if jobs == 1 else 'are'}"
+    return f"{counted(jobs, 'job')} {'is' if jobs == 1 else 'are'}"
 
 
 def _named(noun: str, names: Iterable[int] | Iterable[str]) -> str:

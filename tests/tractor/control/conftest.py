@@ -1,6 +1,6 @@
 import pytest
 
-from harrow_api.tractor.control.passwords import set_password
+from harrow_api.tractor.admission.passwords import set_password
 from tests.support.processes import Farm
 
 

@@ -3,8 +3,8 @@ import subprocess
 import pytest
 
 from harrow.errors import Forbidden, Invalid
-from harrow_api.tractor.control import passwords, sessions
-from harrow_api.tractor.control.crews import role_of
+from harrow_api.tractor.admission import passwords, sessions
+from harrow_api.tractor.admission.crews import role_of
 from harrow_engine.farm.farm import Farm
 from harrow_engine.settings import Settings
 from tests.support.processes import HARROW, job

@@ -5,10 +5,11 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from harrow.errors import Conflict, Invalid, NotFound
+from harrow.quantities import counted
 from harrow_api.tractor import placement
 from harrow_api.tractor.control import locks
 from harrow_api.tractor.control.calls import Answer, Call
-from harrow_api.tractor.control.operations import changeable, counted
+from harrow_api.tractor.control.operations import changeable
 from harrow_api.tractor.script import tcl
 from harrow_api.tractor.script.commands import counted_against
 from harrow_api.tractor.script.statements import Notes

@@ -8,10 +8,10 @@ from pathlib import Path
 
 from harrow.errors import Forbidden, Invalid
 from harrow.resources.job import check_owner
-from harrow_api.tractor.control import passwords, sessions, trust
+from harrow_api.tractor.admission import passwords, sessions, trust
+from harrow_api.tractor.admission.crews import crews_of, role_of
 from harrow_api.tractor.control.calls import Answer, Call
 from harrow_api.tractor.control.config import ENGINE
-from harrow_api.tractor.control.crews import crews_of, role_of
 
 CHALLENGE_SECONDS = 300  # the client may ask its user for the password in between
 MAX_CHALLENGES = 10_000

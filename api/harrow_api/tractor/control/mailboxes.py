@@ -9,7 +9,8 @@ from itertools import islice
 from typing import Any
 
 from harrow_api.guards import waits_on_purpose
-from harrow_api.tractor.control import shapes, trust
+from harrow_api.tractor.admission import trust
+from harrow_api.tractor.control import shapes
 from harrow_api.tractor.control.calls import Answer, Call
 from harrow_engine.engine import Engine
 from harrow_engine.farm.changes import Changes

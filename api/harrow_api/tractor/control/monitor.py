@@ -6,7 +6,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 from urllib.parse import quote
 
-from harrow_api.tractor.control import access, config, shapes, trust
+from harrow_api.tractor.admission import access, trust
+from harrow_api.tractor.control import config, shapes
 from harrow_api.tractor.control.calls import Answer, Call
 from harrow_api.tractor.control.search import scan
 from harrow_api.tractor.control.search.catalogue import BLADES, COMMANDS, JOBS, TASKS

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 
 from harrow.errors import Conflict, Forbidden, Invalid, NotFound
-from harrow_api.tractor.control import access
+from harrow.quantities import counted
+from harrow_api.tractor.admission import access
 from harrow_api.tractor.control.calls import Answer, Call
 from harrow_engine.farm import actions
 from harrow_engine.farm.actions import Action
@@ -22,10 +23,6 @@ def changeable(call: Call, breaking_locks: bool = False) -> list[tuple[Job, Prin
         if job.locked_by not in ("", who.name) and not (breaking_locks and who.wrangles):
             raise Forbidden(f"job {job.jid} is locked by {job.locked_by}, who or a wrangler can unlock it")
     return allowed
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'s' * (count != 1)}"
 
 
 async def _act(call: Call, action: Action, done: str) -> Answer:

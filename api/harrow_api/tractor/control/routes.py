@@ -8,8 +8,9 @@ from starlette.requests import HTTPConnection
 from harrow.errors import Invalid, Unauthenticated
 from harrow_api.services import Services, services_of
 from harrow_api.tractor import wire
-from harrow_api.tractor.control import config, db, edits, monitor, operations, trust, upkeep
-from harrow_api.tractor.control.access import NETWORK, Admission
+from harrow_api.tractor.admission import trust
+from harrow_api.tractor.admission.access import NETWORK, Admission
+from harrow_api.tractor.control import config, db, edits, monitor, operations, upkeep
 from harrow_api.tractor.control.calls import Call, Handler
 from harrow_api.tractor.control.login import Logins
 from harrow_api.tractor.control.mailboxes import Mailboxes

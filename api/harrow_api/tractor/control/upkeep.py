@@ -7,11 +7,11 @@ from itertools import islice
 from starlette.responses import PlainTextResponse
 
 from harrow.errors import Conflict, Invalid
+from harrow.quantities import counted
 from harrow.resources.job import check_owner
+from harrow_api.tractor.admission.access import need_role
 from harrow_api.tractor.control import config
-from harrow_api.tractor.control.access import need_role
 from harrow_api.tractor.control.calls import Answer, Call
-from harrow_api.tractor.control.operations import counted
 from harrow_api.tractor.control.search.blade_fields import status_of
 from harrow_api.tractor.site.engine_config import log_level
 from harrow_engine import why

@@ -8,7 +8,7 @@ from harrow.errors import Invalid
 from harrow.resources.branch import normalise_path
 from harrow.resources.common import NAME_PATTERN
 from harrow.resources.limit import LimitSpec
-from harrow_api.tractor.control.crews import EVERYONE
+from harrow_api.tractor.admission.crews import EVERYONE
 from harrow_api.tractor.site.document import Document, folded, mapping, number, text, texts
 from harrow_engine.state.limit import limit_name
 

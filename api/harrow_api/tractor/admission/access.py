@@ -12,9 +12,9 @@ from harrow.resources.job import check_owner
 from harrow_api.access import Rule
 from harrow_api.services import Services, services_of
 from harrow_api.tractor import wire
+from harrow_api.tractor.admission import passwords, sessions, trust
+from harrow_api.tractor.admission.crews import role_of
 from harrow_api.tractor.attributes import attribute
-from harrow_api.tractor.control import passwords, sessions, trust
-from harrow_api.tractor.control.crews import role_of
 from harrow_engine.identity import Principal, Role
 from harrow_engine.settings.tractor import TractorSettings
 from harrow_engine.state.job import Job

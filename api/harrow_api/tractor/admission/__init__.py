@@ -1,0 +1,1 @@
+"""Who may use the facade, and in which role."""

@@ -1,0 +1,75 @@
+"""A batch goes in wholly or not at all, and a slow write holds up nothing but commits."""
+
+import asyncio
+import threading
+from contextlib import closing
+
+import pytest
+from sqlalchemy.exc import DBAPIError
+
+from harrow_engine import writer as writer_module
+from harrow_engine.logs import Logs
+from harrow_engine.store.batch import ROWS_PER_STATEMENT, Batch
+from harrow_engine.writer import FEW_ROWS, Writer
+from tests.support.store import open_store
+
+
+@pytest.fixture
+def database(tmp_path, database_url):
+    with closing(open_store(tmp_path, database_url)) as database:
+        yield database
+
+
+def batch(events, **others):
+    return Batch({"event": [(1, 0.0, "alice", "say", f"{number} ? %s $1") for number in range(events)], **others})
+
+
+def stored(database, query):
+    with database.reader() as connection:
+        return connection.exec_driver_sql(query).scalars().all()
+
+
+@pytest.mark.parametrize("events", [1, ROWS_PER_STATEMENT - 2, 3 * ROWS_PER_STATEMENT])
+def test_a_batch_of_any_size_is_one_transaction_and_keeps_its_order(database, events):
+    database.commit(Batch({"document": [("kind", "old", "1")]}))
+    with pytest.raises(DBAPIError):
+        database.commit(Batch(batch(events, document=[("kind", "new", None)]).rows, [("kind", "old")]))
+    assert (stored(database, "SELECT detail FROM event"), stored(database, "SELECT name FROM document")) == (
+        [],
+        ["old"],
+    )
+
+    database.commit(Batch(batch(events, document=[("kind", "new", "2")]).rows, [("kind", "old")]))
+    with pytest.raises(KeyError), database.transaction() as connection:
+        connection.exec_driver_sql("DELETE FROM event")
+        raise KeyError
+    assert stored(database, "SELECT detail FROM event ORDER BY number") == [f"{n} ? %s $1" for n in range(events)]
+    assert stored(database, "SELECT name FROM document") == ["new"]
+
+
+def test_only_a_small_batch_for_an_idle_and_quick_local_store_is_written_on_the_event_loop(
+    database, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(writer_module, "QUICK_SECONDS", 1000)
+    commit, on_loop = database.commit, []
+
+    def noting_the_thread(rows):
+        on_loop.append(threading.current_thread() is threading.main_thread())
+        commit(rows)
+
+    async def scenario(writer):
+        await writer.commit(batch(1), {})
+        await writer.commit(batch(FEW_ROWS + 1), {})
+        writer.last_seconds = 1000
+        await writer.commit(batch(1), {})
+        purged = threading.Event()
+        purging = asyncio.create_task(writer.run(purged.wait))
+        await asyncio.sleep(0)
+        asyncio.get_running_loop().call_soon(purged.set)
+        await writer.commit(batch(1), {})
+        await purging
+
+    database.commit = noting_the_thread
+    with closing(Writer(database, Logs(tmp_path, "%j/%t"))) as writer:
+        asyncio.run(scenario(writer))
+    assert on_loop == [database.is_local, False, False, False]
