@@ -31,7 +31,9 @@ def test_metrics_need_a_token(farm):
     assert farm.client(None, root="").get("/metrics").status_code == 401
 
 
-def test_each_attempt_is_counted_once_and_the_queue_is_measured(farm):
+def test_each_attempt_is_counted_once_and_the_queue_is_measured(start_farm):
+    farm = start_farm(settings={"pools": {"maya": {}}})
+    farm.blade(slots=4)
     before = scrape(farm)
     farm.wait(farm.submit(job("sh", "-c", "[ $FRAME != 2 ]", frames="1-200")))
     farm.submit(job("true", frames="1-5", tier="rush", pool="maya", service="absent"))
@@ -47,6 +49,7 @@ def test_each_attempt_is_counted_once_and_the_queue_is_measured(farm):
 
 def test_series_grow_neither_with_jobs_nor_without_bound(start_farm):
     farm = start_farm(settings={"pools": {f"pool{number}": {} for number in range(300)}})
+    farm.blade()
     before = scrape(farm)
     farm.submit(job("true", frames="1-4", pool="pool99", owner="someone", branch="/somewhere"))
     after = scrape(farm)

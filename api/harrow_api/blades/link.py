@@ -3,7 +3,8 @@
 import asyncio
 import logging
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Awaitable, Callable, Iterable
+from functools import partial
 from typing import Any
 
 from harrow_api.blades.channel import Channel
@@ -86,26 +87,33 @@ class Link:
             self.close(error)
             return
         self.engine.wake()
-        if self._reports or self._ahead > UNCOMMITTED_BYTES * (1 + len(self.blade.attempts)):
-            self.channel.pause()
-            self._waiting = asyncio.create_task(self._wait())
+        if self._reports:
+            self._wait_for(partial(self._expand, self._reports.popleft()))
+        elif self._ahead > UNCOMMITTED_BYTES * (1 + len(self.blade.attempts)):
+            self._wait_for(self._let_the_store_catch_up)
 
-    async def _wait(self) -> None:
-        try:
-            if self._reports:  # an expansion, which the attempt's result must not overtake
-                await self._expand(Expansion.model_validate(self._reports.popleft()))
+    def _wait_for(self, action: Callable[[], Awaitable[None]]) -> None:
+        async def wait() -> None:
+            try:
+                await action()
+            except Exception as error:
+                self.close(error)
             else:
-                await self.engine.commit()
-                await self.channel.writable.wait()  # nor may it leave its answers unread
-                self._ahead = 0
-        except Exception as error:
-            self.close(error)
-        else:
-            self._waiting = None
-            self.channel.resume()
-            self._take_reports()
+                self._waiting = None
+                self.channel.resume()
+                self._take_reports()
 
-    async def _expand(self, report: Expansion) -> None:
+        self.channel.pause()
+        self._waiting = asyncio.create_task(wait())
+
+    async def _let_the_store_catch_up(self) -> None:
+        await self.engine.commit()
+        await self.channel.writable.wait()  # nor may the blade leave its answers unread
+        self._ahead = 0
+
+    async def _expand(self, message: Any) -> None:
+        """The attempt's result must not overtake the tasks that it added."""
+        report = Expansion.model_validate(message)
         if attempt := self.blade.attempts.get(report.key):
             await launching.expand(self.farm, attempt, report.number, report.siblings, report.script)
 
