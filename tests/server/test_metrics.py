@@ -20,7 +20,7 @@ def scrape(farm):
     return {(it.name, *it.labels.values()): it.value for family in families for it in family.samples}
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def names(farm):
     farm.api.put("/limits/seen", json={"kind": "Limit", "metadata": {"name": "seen"}, "spec": {"max": 1}})
     declared = re.findall(r"^# TYPE (harrow_\w+)", farm.api.get(f"{farm.url}/metrics").text, re.MULTILINE)
@@ -49,7 +49,6 @@ def test_each_attempt_is_counted_once_and_the_queue_is_measured(start_farm):
 
 def test_series_grow_neither_with_jobs_nor_without_bound(start_farm):
     farm = start_farm(settings={"pools": {f"pool{number}": {} for number in range(300)}})
-    farm.blade()
     before = scrape(farm)
     farm.submit(job("true", frames="1-4", pool="pool99", owner="someone", branch="/somewhere"))
     after = scrape(farm)
