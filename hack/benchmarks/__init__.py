@@ -1,5 +1,6 @@
 """Each module here with a `measure()` is one benchmark. `measure` yields a `Row` for each figure."""
 
+import random
 import statistics
 import tempfile
 import time
@@ -24,8 +25,12 @@ def seconds(action):
 
 
 def medians_in_turn(contenders, repeats):
-    """Time each of `{name: action}` once a round, so that a change in the machine's load touches all alike."""
-    rounds = [{name: seconds(action) for name, action in contenders.items()} for _ in range(repeats)]
+    """Time each of `{name: action}` once a round, so that a change in the machine's load touches all alike.
+
+    The order is shuffled, since whoever follows an idle moment finds the caches cold.
+    """
+    turns, rng = list(contenders.items()), random.Random(1)
+    rounds = [{name: seconds(action) for name, action in rng.sample(turns, len(turns))} for _ in range(repeats)]
     return {name: statistics.median(times[name] for times in rounds) for name in contenders}
 
 

@@ -22,7 +22,7 @@ def through_api(farm, argv, count, chain=False):
     needs = [[{"step": str(number - 1)}] if number else [] for number in range(count if chain else 0)]
     steps = [{"name": str(number), "command": argv, "needs": need} for number, need in enumerate(needs)]
     submitted = farm.python.submit(job(*argv, frames=f"1-{count}", steps=steps))
-    assert farm.python.job(submitted["status"]["jid"], wait=600)["status"]["tasks"]["done"] == count
+    assert farm.python.wait(submitted["status"]["jid"])["status"]["tasks"]["done"] == count
 
 
 def through_tractor(farm, argv, count, chain=False):
@@ -59,12 +59,9 @@ def measure():
         yield from compare("2,000 `/bin/true` tasks, 8 slots", doors, rivals, 5, TRUE, 2000)
         yield from compare("The same with a line of output each", {"": (harrow, 1.5)}, rivals, 3, ECHO, 2000)
         yield from compare("A chain of 50 tasks", {"": (harrow, 2)}, rivals, 5, TRUE, 50, True)
-        yield from compare("One task on an idle farm", {"": (harrow, 1)}, rivals, 41, TRUE, 1)
+        yield from compare("One task on an idle farm", {"": (harrow, 1)}, rivals, 201, TRUE, 1)
         yield from compare("20,000 `/bin/true` tasks, 8 slots", {"": (harrow, 2)}, rivals, 1, TRUE, 20_000)
-        took = medians_in_turn({"": partial(harrow, SLEEP, 400)}, 1)[""]
-        yield Row(
-            "400 x `sleep 0.25`, 8 slots",
-            f"**{duration(took)}**, {12.5 / took:.1%} of ideal",
-            "99%",
-            took <= 12.5 / 0.99,
-        )
+        sleepers = {"Harrow": harrow, **rivals, "spawn loop": peers.spawn_loop}
+        times = medians_in_turn({name: partial(run, SLEEP, 400) for name, run in sleepers.items()}, 1)
+        figures = ", ".join(f"{name} {duration(took)} ({12.5 / took:.1%})" for name, took in times.items())
+        yield Row("400 x `sleep 0.25`, 8 slots", figures, "99% of ideal", times["Harrow"] <= 12.5 / 0.99)
