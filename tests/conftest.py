@@ -5,6 +5,7 @@ from hypothesis import settings
 
 from tests.support.postgres import Postgres
 from tests.support.processes import Farm
+from tests.support.tls import self_signed
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -35,6 +36,12 @@ def start_farm(tmp_path_factory):
 @pytest.fixture
 def farm(start_farm):
     return start_farm()
+
+
+@pytest.fixture
+def tls_farm(start_farm, tmp_path):
+    certificate, key = self_signed(tmp_path)
+    return start_farm(settings={"server": {"tlsCertificate": certificate, "tlsKey": key}})
 
 
 @pytest.fixture(scope="session")

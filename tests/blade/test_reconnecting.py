@@ -1,13 +1,13 @@
 import os
 import socket
 import ssl
-import subprocess
 import threading
 from contextlib import suppress
 
 import pytest
 
 from tests.support import wait_until
+from tests.support.tls import self_signed
 
 WAIT_FOR_GO = "echo started; until [ -e go ]; do sleep 0.02; done"
 
@@ -158,9 +158,7 @@ def test_a_blade_gives_up_a_result_only_once_it_is_draining_and_its_commands_hav
 
 
 def test_https_is_verified(make_engine, tmp_path):
-    key, certificate = tmp_path / "key.pem", tmp_path / "certificate.pem"
-    request = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=localhost"
-    subprocess.run([*request.split(), "-keyout", key, "-out", certificate], check=True, capture_output=True)
+    certificate, key = self_signed(tmp_path)
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     tls.load_cert_chain(certificate, key)
     engine = make_engine(tls=tls)

@@ -1,5 +1,6 @@
 """A blade that says exactly what a test tells it to."""
 
+import ssl
 from contextlib import ExitStack
 
 from websockets.sync.client import connect
@@ -11,9 +12,9 @@ def dial(farm, token=None):
     token = token or (farm.data / "blade-token").read_text().strip()
     headers = {"Authorization": f"Bearer {token}"}
     url = farm.url.replace("http", "ws") + SOCKET_PATH
-    return connect(
-        url, additional_headers=headers, proxy=None, ping_interval=None, close_timeout=1, max_size=MAX_FRAME_BYTES
-    )
+    trust = farm.certificate and ssl.create_default_context(cafile=farm.certificate)
+    options = {"proxy": None, "ping_interval": None, "close_timeout": 1, "max_size": MAX_FRAME_BYTES}
+    return connect(url, additional_headers=headers, ssl=trust, **options)
 
 
 def result(key, code=0, output_size=0):

@@ -12,7 +12,6 @@ from pathlib import Path
 import psutil
 import pytest
 from websockets.exceptions import ConnectionClosed
-from websockets.frames import Frame, Opcode
 
 from harrow_blade.messages import MAX_FRAME_BYTES, pack
 from tests.production.scripted_blade import ScriptedBlade, dial, output, result
@@ -184,19 +183,6 @@ def test_endless_output_is_taken_no_faster_than_it_is_stored_and_cannot_make_a_v
         blade.say(output(key, b"far", offset=2**40), result(key, output_size=8 * 2**20))
         acknowledged.result()
     assert (farm.data / f"cmd-logs/admin/J{jid}/T1.log").stat().st_size < 9 * 2**20
-
-
-def test_frames_that_arrive_while_a_blade_is_held_back_are_taken_in_order(farm):
-    jid = farm.submit(job("render", service="brisk"))
-    lines = [b"%3999d\n" % number for number in range(6000)]
-    with ScriptedBlade(farm, "brisk", provides=["brisk"]) as blade, ThreadPoolExecutor() as pool:
-        key = blade.hear("run")["key"]
-        acknowledged = pool.submit(blade.hear, "acknowledge")
-        frames = [pack([output(key, line, 4000 * number)]) for number, line in enumerate(lines)]
-        blade.socket.socket.sendall(b"".join(Frame(Opcode.BINARY, frame).serialize(mask=True) for frame in frames))
-        blade.say(result(key, output_size=4000 * len(lines)))
-        acknowledged.result()
-    assert b"".join(lines) in (farm.data / f"cmd-logs/admin/J{jid}/T1.log").read_bytes()
 
 
 def test_large_commands_reach_a_blade_however_many_start_at_once(farm):

@@ -3,7 +3,6 @@
 import asyncio
 import re
 import ssl
-import subprocess
 
 import httpx
 import pytest
@@ -16,7 +15,7 @@ from harrow_api.app import create_app
 from harrow_cli.server.run import running
 from harrow_cli.server.settings import SettingsSource
 from tests.support import wait_until
-from tests.support.processes import Farm, job
+from tests.support.processes import job
 
 ADMINS = {"admin"}
 WRANGLERS = ADMINS | {"wrangler"}
@@ -137,18 +136,11 @@ def test_other_origins_are_shut_out_until_named_and_a_star_needs_credentials(
     assert [reply.headers.get("access-control-allow-origin") for reply in replies] == [with_token, without_token]
 
 
-def test_api_and_blades_work_over_tls(tmp_path, request):
-    certificate, key = str(tmp_path / "tls.crt"), str(tmp_path / "tls.key")
-    options = "req -x509 -newkey rsa:2048 -nodes -subj /CN=farm -addext subjectAltName=IP:127.0.0.1"
-    subprocess.run(["openssl", *options.split(), "-out", certificate, "-keyout", key], check=True, capture_output=True)
-    farm = Farm(tmp_path, settings={"server": {"tlsCertificate": certificate, "tlsKey": key}})
-    request.addfinalizer(farm.close)
-    farm.url = farm.url.replace("http", "https")
-    farm.start().blade("--ca-file", certificate)
-    assert farm.wait(farm.submit(job("true")))["phase"] == "Succeeded"
-    assert httpx.get(
-        f"{farm.url}/healthz", verify=ssl.create_default_context(cafile=certificate), trust_env=False
-    ).is_success
+def test_api_and_blades_work_over_tls(tls_farm):
+    tls_farm.blade("--ca-file", tls_farm.certificate)
+    assert tls_farm.wait(tls_farm.submit(job("true")))["phase"] == "Succeeded"
+    trust = ssl.create_default_context(cafile=tls_farm.certificate)
+    assert httpx.get(f"{tls_farm.url}/healthz", verify=trust, trust_env=False).is_success
 
 
 def test_revoking_a_blade_token_disconnects_its_blades(farm):

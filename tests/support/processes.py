@@ -36,7 +36,8 @@ class Farm:
 
     def __init__(self, folder, *arguments, settings=None):
         self.folder, self.data, self.port = folder, folder / "data", free_port()
-        self.url = f"http://127.0.0.1:{self.port}"
+        self.certificate = (settings or {}).get("server", {}).get("tlsCertificate")
+        self.url = f"{'https' if self.certificate else 'http'}://127.0.0.1:{self.port}"
         self.settings_file = folder / "settings.yaml"
         self.settings_file.write_text(yaml.safe_dump(settings or {}))
         self.arguments = ["--settings", str(self.settings_file), *map(str, arguments)]

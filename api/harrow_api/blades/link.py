@@ -34,9 +34,9 @@ class Link:
         self._ahead = 0
 
     def open(self, first_reports: Iterable[Any]) -> None:
-        if replaced := self.engine.links.get(self.blade):
+        replaced, self.engine.links[self.blade] = self.engine.links.get(self.blade), self._send
+        if replaced:  # only now, or its closing would disconnect the blade that has just joined
             replaced([_HANG_UP])
-        self.engine.links[self.blade] = self._send
         heartbeat = self.farm.settings.failures.heartbeat_seconds
         self.channel.send_frame(messages.pack([{"type": "welcome", "heartbeat_seconds": heartbeat}]))
         self._reports += first_reports
@@ -71,8 +71,9 @@ class Link:
             told = [message for order in orders if (message := message_for(self.farm, self.blade, order))]
             for frame in messages.frames(told):
                 self.channel.send_frame(frame)
-        except Exception as error:  # the engine's loop is the caller, and must go on for the other blades
-            self.close(error)
+        except Exception:  # the engine's loop is the caller, and must go on for the other blades
+            log.exception("cannot give blade %s its orders", self.blade.name)
+            self.close()
         if _HANG_UP in orders:
             self.close()
 
