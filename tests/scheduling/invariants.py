@@ -2,6 +2,7 @@
 
 from harrow_engine import why
 from harrow_engine.graph.tasks import ACTIVE, BLOCKED, READY
+from harrow_engine.scheduler import rules
 
 
 def check_every_wait_has_a_reason(farm):
@@ -12,6 +13,19 @@ def check_every_wait_has_a_reason(farm):
             assert why.explain(farm, job), f"job {job.jid} waits without a reason"
         if job.ended is None and not job.attempts:
             assert any(why.obstacles(farm, job)), f"job {job.jid} is stuck without a Waiting condition"
+
+
+def check_what_the_index_remembers(farm):
+    """A wrong ranking, or a cohort that stays shut, could go unnoticed until just the wrong blade is free."""
+    index = farm.index
+    for cohort in index.cohorts.values():
+        assert not cohort.shut or rules.cohort_obstacle(farm.policy, cohort, None, farm.now())
+    for branch in index.tree.branches.values():
+        for parent in branch, *branch.queues.values():
+            ranks = [child.rank for child in parent.ranking.having(-1)]
+            assert ranks == sorted(ranks) and parent.kinds == sum(cohort.bit for cohort in parent.waiting)
+            for cohort in index.cohorts.values():
+                assert len(list(parent.ranking.having(cohort.bit))) == parent.waiting.get(cohort, 0)
 
 
 def check_all_is_done_and_given_back(farm):

@@ -45,6 +45,7 @@ def play(seed):
             reference.forget_removed_branches()
         dispatch_and_compare(virtual.farm, reference)
         if turn % 4 == 0:
+            invariants.check_what_the_index_remembers(virtual.farm)
             invariants.check_every_wait_has_a_reason(virtual.farm)
     events.wind_down()
     invariants.check_all_is_done_and_given_back(virtual.farm)

@@ -32,3 +32,15 @@ def test_it_agrees_with_a_sorted_list_as_it_grows_is_reordered_and_empties(seed)
     for serial in rng.sample(range(size), size):
         ranking.remove(ranks.pop(serial))
         check()
+
+
+def test_a_contender_may_take_the_very_place_of_one_that_has_left():
+    """As a restored job does, which has the jid of the deleted one."""
+    ranking = Ranking()
+    ranks = [(jid, SimpleNamespace(kinds=1)) for jid in range(3 * LONGEST_BLOCK)]
+    for rank in ranks:
+        ranking.add(rank)
+    for rank in ranks:
+        ranking.remove(rank)
+        ranking.add((rank[0], SimpleNamespace(kinds=1, jid=rank[0])))
+    assert [contender.jid for contender in ranking.having(1)] == list(range(len(ranks)))

@@ -19,7 +19,8 @@ class Ranking:
 
     def __init__(self) -> None:
         self._blocks: list[list[Rank]] = [[]]
-        self._cuts: list[Rank] = []  # where each block but the first begins
+        # Where each block but the first begins. Without the contender, which may leave, and a restored job be its twin.
+        self._cuts: list[Rank] = []
         self._kinds = [0]  # for each block, at least those that it holds
 
     def add(self, rank: Rank) -> None:
@@ -30,7 +31,7 @@ class Ranking:
             half = len(block) // 2
             self._blocks[place : place + 1] = block[:half], block[half:]
             self._kinds.insert(place, self._kinds[place])
-            self._cuts.insert(place, block[half])
+            self._cuts.insert(place, block[half][:-1])
 
     def remove(self, rank: Rank) -> None:
         place = bisect_right(self._cuts, rank)
