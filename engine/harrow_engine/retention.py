@@ -66,6 +66,8 @@ async def _expire(desk: Desk, job: Job, age: float) -> None:
         await desk.delete(job.resource, _RETENTION)
     elif old and job.memo.logs_removed < (job.ended or 0):
         await _remove_logs(desk, job)
+        if job.deleted is not None:  # meanwhile; its row may now be that of the job restored in its place
+            return
         job.memo.logs_removed = desk.farm.now()
         desk.farm.save(job)
         desk.farm.record(job, HARROW, "remove logs", f"the job ended more than {days:g} days ago")

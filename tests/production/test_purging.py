@@ -129,3 +129,26 @@ def test_a_job_that_had_expired_is_kept_anew_once_it_is_restored(play):
         assert restored.deleted
 
     play(scenario)
+
+
+def test_a_job_that_is_deleted_and_restored_while_its_logs_are_removed_stays_restored(play):
+    async def scenario(desk):
+        await desk.apply(resources.Job.parse(job("true", name="applied")), ADMIN)
+        applied, events = desk.farm.job("applied"), asyncio.get_running_loop()
+        await desk.act(applied, "skip", ADMIN, [1])
+        applied.ended -= 2 * retention.DAY
+
+        async def delete_and_restore():
+            await desk.delete(applied.resource, ADMIN)
+            await desk.restore(applied.jid, ADMIN)
+
+        def remove(_owner, jid, _tids):
+            if jid == applied.jid and applied.deleted is None:
+                asyncio.run_coroutine_threadsafe(delete_and_restore(), events).result(30)
+
+        desk.engine.logs.remove = remove
+        await retention.clean(desk)
+        row = await desk.engine.read(queries.job_row, applied.jid)
+        assert row and row.deleted is None
+
+    play(scenario)
