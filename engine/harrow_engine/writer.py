@@ -1,4 +1,8 @@
-"""The one writer of the store and the logs. It has a thread, so that a slow disk or database holds up only commits."""
+"""The one writer of the store and the logs.
+
+It has a thread, so that a slow disk or database holds up only commits. A small batch for a local disk that has been
+quick is written on the event loop, which therefore waits out the first stall of such a disk.
+"""
 
 import asyncio
 import logging

@@ -1,4 +1,4 @@
-"""A batch goes in wholly or not at all, and a slow write holds up nothing but commits."""
+"""A batch goes in wholly or not at all, and one that is likely to be slow stays off the event loop."""
 
 import asyncio
 import threading
@@ -7,9 +7,12 @@ from contextlib import closing
 import pytest
 from sqlalchemy.exc import DBAPIError
 
+from harrow.errors import Unavailable
 from harrow_engine import writer as writer_module
 from harrow_engine.logs import Logs
+from harrow_engine.store import lease
 from harrow_engine.store.batch import ROWS_PER_STATEMENT, Batch
+from harrow_engine.store.database import Database, connect
 from harrow_engine.writer import FEW_ROWS, Writer
 from tests.support.store import open_store
 
@@ -45,6 +48,29 @@ def test_a_batch_of_any_size_is_one_transaction_and_keeps_its_order(database, ev
         raise KeyError
     assert stored(database, "SELECT detail FROM event ORDER BY number") == [f"{n} ? %s $1" for n in range(events)]
     assert stored(database, "SELECT name FROM document") == ["new"]
+
+
+def test_a_batch_that_the_driver_cannot_even_send_leaves_no_half_for_the_next_transaction(database):
+    with pytest.raises(UnicodeError):
+        database.commit(batch(3 * ROWS_PER_STATEMENT, document=[("kind", "\ud800", "1")]))
+    database.commit(Batch({"document": [("kind", "next", "1")]}))
+    assert stored(database, "SELECT detail FROM event") == []
+
+
+@pytest.mark.parametrize("events", [1, 3 * ROWS_PER_STATEMENT])
+def test_a_commit_that_finds_its_session_ended_gives_up_the_lead_for_good(postgres, tmp_path, events, monkeypatch):
+    monkeypatch.setattr(lease, "RENEW_SECONDS", 1000)  # or a renewal might find it first
+    deposed = []
+    with closing(Database(connect(tmp_path, postgres.new_database()), deposed.append)) as database:
+        assert database.lead()
+        leader = "pg_locks JOIN pg_stat_activity USING (pid) WHERE locktype = 'advisory' AND datname = current_catalog"
+        assert stored(database, f"SELECT pg_terminate_backend(pid, 30000) FROM {leader}") == [True]
+        with pytest.raises(DBAPIError):
+            database.commit(batch(events))
+        assert len(deposed) == 1
+        with pytest.raises(Unavailable):
+            database.commit(batch(events))
+        assert stored(database, "SELECT detail FROM event") == []
 
 
 def test_only_a_small_batch_for_an_idle_and_quick_local_store_is_written_on_the_event_loop(

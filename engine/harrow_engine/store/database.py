@@ -1,4 +1,4 @@
-"""Connections, migrations, and the one writer."""
+"""Connections and migrations."""
 
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager

@@ -61,10 +61,12 @@ class Lease:
                     for sql, values in statements:
                         cursor.execute(sql, values)
                 self._driver.commit()
-            except driver_error as error:
+            except Exception as error:
                 with suppress(driver_error):
                     self._driver.rollback()
-                raise DBAPIError(None, None, error) from None
+                if isinstance(error, driver_error):
+                    raise DBAPIError(None, None, error) from None
+                raise
 
     @contextmanager
     def _cursor(self, alone: bool) -> Iterator[Any]:
