@@ -38,7 +38,7 @@ def test_each_form_of_line(line, percent, kept, ending):
     assert spooled.percent == native.percent == percent
 
 
-@settings(max_examples=200, derandomize=True, deadline=None, database=None)
+@settings(max_examples=200)
 @given(st.lists(st.sampled_from(LINES), max_size=6), st.integers(1, 40))
 def test_it_does_not_matter_how_output_is_cut(lines, size):
     text = b"".join(line + b"\n" for line, _, _ in lines)

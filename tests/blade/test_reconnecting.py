@@ -1,11 +1,10 @@
 import os
-import socket
 import ssl
-import threading
-from contextlib import suppress
+from contextlib import closing
 
 import pytest
 
+from tests.chaos.relay import Relay
 from tests.support import wait_until
 from tests.support.tls import self_signed
 
@@ -84,31 +83,13 @@ def test_unconfirmed_output_in_flight_is_bounded(engine):
 
 
 def test_a_connection_that_goes_silent_is_replaced(engine):
-    listener = socket.create_server(("127.0.0.1", 0))
-    cut, sockets = set(), [listener]
-
-    def carry(source, target):
-        with suppress(OSError):
-            while (data := source.recv(65536)) and source not in cut:
-                target.sendall(data)
-
-    def relay():
-        for _ in range(2):
-            pair = listener.accept()[0], socket.create_connection(("127.0.0.1", engine.port))
-            sockets.extend(pair)
-            for ends in (pair, pair[::-1]):
-                threading.Thread(target=carry, args=ends, daemon=True).start()
-
-    threading.Thread(target=relay, daemon=True).start()
-    engine.start_blade(env={"HARROW_URL": f"http://127.0.0.1:{listener.getsockname()[1]}"})
-    wait_until(lambda: engine.seen("heartbeat"))
-    cut.update(sockets)
-    wait_until(lambda: len(engine.seen("hello")) == 2, "a reconnect")
-    assert "stopped answering" in engine.said()
-    for each in sockets:
-        with suppress(OSError):
-            each.shutdown(socket.SHUT_RDWR)
-        each.close()
+    with closing(Relay(lambda: engine.port)) as relay:
+        engine.start_blade(env={"HARROW_URL": f"http://127.0.0.1:{relay.port}"})
+        wait_until(lambda: engine.seen("heartbeat"))
+        relay.flowing.clear()
+        wait_until(lambda: "stopped answering" in engine.said())
+        relay.flowing.set()
+        wait_until(lambda: len(engine.seen("hello")) == 2, "a reconnect")
 
 
 def test_a_wrong_token_ends_an_idle_blade_with_the_reason(engine):

@@ -1,7 +1,7 @@
 """The engine on a real store, on both databases."""
 
 import asyncio
-from contextlib import asynccontextmanager, closing
+from contextlib import closing
 
 import pytest
 from alembic.autogenerate import compare_metadata
@@ -12,38 +12,18 @@ from harrow import resources
 from harrow.errors import Conflict
 from harrow_engine import engine as engine_module
 from harrow_engine import status
-from harrow_engine.desk import Desk
-from harrow_engine.engine import Engine
 from harrow_engine.farm import blades
 from harrow_engine.farm.failures import Result
-from harrow_engine.identity import Principal
-from harrow_engine.intake import Intake
-from harrow_engine.logs import Logs
-from harrow_engine.settings import Settings
-from harrow_engine.specs import StoredSpecs
 from harrow_engine.state.blade import BladeFacts
 from harrow_engine.state.capacity import Capacity
 from harrow_engine.store import queries
 from tests.support.processes import job
-from tests.support.store import open_store
-
-ADMIN = Principal("admin", "admin")
+from tests.support.store import ADMIN, open_store, running_desk
 
 
 @pytest.fixture
 def running(tmp_path, database_url):
-    @asynccontextmanager
-    async def run():
-        with closing(open_store(tmp_path, database_url)) as database:
-            engine = Engine(Settings(), database, Logs(tmp_path, Settings().storage.log_template))
-            intake, loop = Intake(engine), asyncio.create_task(engine.run())
-            try:
-                yield Desk(engine, intake, StoredSpecs(intake))
-            finally:
-                loop.cancel()
-                await asyncio.wait([loop])
-
-    return run
+    return lambda: running_desk(tmp_path, database_url)
 
 
 def join(desk, slots=1, held=None, **facts):

@@ -1,46 +1,30 @@
 """Purging deleted jobs. A purge and a restore, whichever comes first, leave no job with part of its record."""
 
 import asyncio
-from contextlib import closing
 
 import pytest
 
 from harrow import resources
 from harrow.errors import Invalid, NotFound
 from harrow_engine import retention
-from harrow_engine.desk import Desk
-from harrow_engine.engine import Engine
-from harrow_engine.identity import Principal
-from harrow_engine.intake import Intake
-from harrow_engine.logs import Logs
-from harrow_engine.settings import Settings
-from harrow_engine.specs import StoredSpecs
 from harrow_engine.store import loading, queries
 from tests.support.processes import job
-from tests.support.store import open_store
-
-ADMIN = Principal("admin", "admin")
+from tests.support.store import ADMIN, running_desk
 
 
 @pytest.fixture
 def play(tmp_path, database_url):
     """Runs a scenario on a desk whose jobs 1 and 2 have ended, have been deleted, and are due to be purged."""
 
-    async def run(scenario, database):
-        settings = Settings.parse({"storage": {"keepDeletedDays": 0, "keepFinishedDays": 1}})
-        engine = Engine(settings, database, Logs(tmp_path, settings.storage.log_template))
-        intake, loop = Intake(engine), asyncio.create_task(engine.run())
-        desk = Desk(engine, intake, StoredSpecs(intake))
-        for _ in range(2):
-            submitted = await desk.submit(resources.Job.parse(job("true")), ADMIN)
-            await desk.act(submitted, "skip", ADMIN, [1])
-            await desk.delete(submitted.resource, ADMIN)
-        await scenario(desk)
-        loop.cancel()
-        await asyncio.wait([loop])
+    async def run(scenario):
+        async with running_desk(tmp_path, database_url, storage={"keepDeletedDays": 0, "keepFinishedDays": 1}) as desk:
+            for _ in range(2):
+                submitted = await desk.submit(resources.Job.parse(job("true")), ADMIN)
+                await desk.act(submitted, "skip", ADMIN, [1])
+                await desk.delete(submitted.resource, ADMIN)
+            await scenario(desk)
 
-    with closing(open_store(tmp_path, database_url)) as database:
-        yield lambda scenario: asyncio.run(run(scenario, database))
+    return lambda scenario: asyncio.run(run(scenario))
 
 
 def test_a_job_restored_during_a_round_of_cleaning_is_spared_unless_its_purge_has_begun(play):

@@ -4,9 +4,7 @@ import signal
 import sys
 
 from tests.support import wait_until
-from tests.support.processes import job
-
-WAIT_FOR_GO = "until [ -e go ]; do sleep 0.05; done"
+from tests.support.processes import WAIT_FOR_GO, job
 
 
 def test_steps_run_in_order_with_their_frames_folder_and_environment(farm):

@@ -7,9 +7,7 @@ from collections import Counter
 import pytest
 
 from tests.support import wait_until
-from tests.support.processes import HARROW, job
-
-WAIT_FOR_GO = "until [ -e go ]; do sleep 0.05; done"
+from tests.support.processes import HARROW, WAIT_FOR_GO, job
 
 
 @pytest.fixture

@@ -13,6 +13,7 @@ import yaml
 from tests.support import wait_until
 
 HARROW = str(Path(sys.executable).with_name("harrow"))
+WAIT_FOR_GO = "until [ -e go ]; do sleep 0.05; done"
 
 
 def free_port():
