@@ -8,6 +8,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
+import psutil
+
 from tests.support.processes import Farm
 
 
@@ -24,13 +26,18 @@ def seconds(action):
     return time.perf_counter() - began
 
 
-def medians_in_turn(contenders, repeats):
-    """Time each of `{name: action}` once a round, so that a change in the machine's load touches all alike.
+def seconds_from_rest(action):
+    """The last contender may still be tidying up, which must not count against this one."""
+    give_up = time.monotonic() + 10
+    while psutil.cpu_percent(interval=0.05) > 30 and time.monotonic() < give_up:
+        pass
+    return seconds(action)
 
-    The order is shuffled, since whoever follows an idle moment finds the caches cold.
-    """
+
+def medians_in_turn(contenders, repeats):
+    """Time each of `{name: action}` once a round, in shuffled order, so that a change in load touches all alike."""
     turns, rng = list(contenders.items()), random.Random(1)
-    rounds = [{name: seconds(action) for name, action in rng.sample(turns, len(turns))} for _ in range(repeats)]
+    rounds = [{name: seconds_from_rest(run) for name, run in rng.sample(turns, len(turns))} for _ in range(repeats)]
     return {name: statistics.median(times[name] for times in rounds) for name in contenders}
 
 

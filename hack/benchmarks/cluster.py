@@ -106,8 +106,9 @@ def on_warm_pods(cluster):
 def idle_resources(cluster):
     def versions():
         columns = "custom-columns=:.metadata.resourceVersion,:.status.jid"
-        listed = cluster.kubectl("get", "hjob", "--no-headers", "-o", columns)
-        return "<none>" not in listed and listed.splitlines()
+        jobs = cluster.kubectl("get", "hjob", "--no-headers", "-o", columns)
+        others = cluster.kubectl("get", "hpool,hbranch,htier,hlimit", "--no-headers", "-o", columns)
+        return "<none>" not in jobs and (jobs + others).splitlines()
 
     def restarted():
         with suppress(httpx.TransportError):
@@ -123,7 +124,7 @@ def idle_resources(cluster):
         wait_until(restarted, "the server to be in step", 120)
     (new,) = cluster.processes("--kubernetes=harrow")
     took = time.time() - new.create_time()
-    time.sleep(15)  # in which the server looks at every one of them
+    time.sleep(75)  # in which the server looks at every one of them, and lists them all again
     writes = len(set(versions()) - set(before))
     figures = f"**{writes} writes**; in step **{duration(took)}** after the process starts"
     return Row("5,000 Job resources, idle", figures, "no writes; 10 s", not writes and took <= 10)

@@ -12,6 +12,14 @@ from multiprocessing import get_context
 from pathlib import Path
 
 SLOTS = 8
+# The quickest of the layouts and settings that were tried. Its defaults, with one worker, take over a third longer.
+DASK_WORKERS = 2
+DASK_SETTINGS = {
+    "distributed.scheduler.worker-saturation": "inf",  # every task is sent to a worker at once, ahead of a free thread
+    "distributed.scheduler.work-stealing": False,
+    "distributed.scheduler.active-memory-manager.start": False,
+    "distributed.worker.profile.enabled": False,
+}
 
 
 def spawn_loop(argv, count, chain=False):
@@ -37,11 +45,13 @@ def _run(argv, *_):
 
 @contextmanager
 def dask():
-    """One worker with a thread for each slot. State is in memory."""
+    """A thread for each slot. State is in memory."""
+    from dask import config
     from distributed import Client, LocalCluster, wait
 
     options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": logging.CRITICAL}
-    with LocalCluster(n_workers=1, threads_per_worker=SLOTS, **options) as cluster, Client(cluster) as client:
+    options |= {"n_workers": DASK_WORKERS, "threads_per_worker": SLOTS // DASK_WORKERS}
+    with config.set(DASK_SETTINGS), LocalCluster(**options) as cluster, Client(cluster) as client:
 
         def run(argv, count, chain=False):
             futures = [] if chain else client.map(_run, [argv] * count, pure=False)
@@ -87,7 +97,7 @@ def _run_on_hyperqueue(folder, argv, count, chain=False):
     while True:
         with suppress(_StillRunning):
             assert not client.connection.wait_for_jobs((submitted.id,), _give_up_unless_over)
-            return client.forget(submitted)
+            return
         time.sleep(0.0005)
 
 

@@ -5,6 +5,7 @@ import gc
 import random
 import statistics
 import time
+from contextlib import suppress
 
 import psutil
 import uvloop
@@ -24,7 +25,8 @@ SETTINGS = {
         f"/show{number}": {"createChildren": True, "priority": 90 + number, "maxRunningTasks": 2000}
         for number in range(20)
     }
-    | {"/show0": {"createChildren": True, "hostsMaskExclude": "r0.*", "solveNeed": "capacity"}},
+    | {"/show0": {"createChildren": True, "hostsMaskExclude": "r0.*", "solveNeed": "capacity"}}
+    | {"/show1": {"createChildren": True, "maxTasksPerSecond": 100}},
 }
 
 
@@ -39,6 +41,9 @@ def submit_jobs(farm):
             "priority": rng.randrange(10),
             "branch": f"/show{rng.randrange(20)}/shot{rng.randrange(50)}",
         }
+        if number % 5 == 0:
+            render = {"name": "render", "command": ["render", "$(FRAME)"], "frames": f"1-{FRAMES // 2}"}
+            spec["steps"] = [render, render | {"name": "denoise", "needs": [{"step": "render", "frames": {}}]}]
         farm.submit(job("render", "$(FRAME)", name=f"job{number}", frames=f"1-{FRAMES}", **spec, **needs))
 
 
@@ -48,42 +53,44 @@ async def until(condition, patience=120):
             await asyncio.sleep(0.01)
 
 
-async def large_farm(farm):
-    rows, fleet = [], Fleet(farm.url, (farm.data / "blade-token").read_text().strip())
-    for number in range(BLADES):
-        pools = [POOLS[number % 4], POOLS[(number + 1) % 4]]
-        fleet.add(name=f"r{number:04}", pools=pools, provides=["linux", "gpu"] if number % 10 == 0 else ["linux"])
-    await until(lambda: len(fleet.holding) == BLADES)
-    gc.disable()  # a pause in the simulator would count against the server
-    server = psutil.Process(farm.server.pid)
-
+async def steadily(fleet):
     fleet.refills.clear()
     began = time.perf_counter()
     for tick in range(2000):
         await fleet.finish_some(5)
         await asyncio.sleep(began + (tick + 1) / 100 - time.perf_counter())
-    slowest = statistics.quantiles(fleet.refills, n=100)[-1]
+    await until(lambda: len(fleet.holding) == BLADES)  # so that no refill is too late to be counted
+    slowest, rate = statistics.quantiles(fleet.refills, n=100)[-1], len(fleet.refills) / (time.perf_counter() - began)
     figures = f"99% within **{duration(slowest)}**; median {duration(statistics.median(fleet.refills))}"
-    rows.append(
-        Row("The large farm at 500 dispatches a second: a freed slot refilled", figures, "50 ms", slowest <= 0.05)
-    )
+    work = f"The large farm at {rate:.0f} dispatches a second: a freed slot refilled"
+    return Row(work, figures, "50 ms, at 500", slowest <= 0.05 and rate >= 490)
 
+
+async def flat_out(fleet, server):
     before, spent, fleet.at_once = fleet.dispatches, sum(server.cpu_times()[:2]), True
     await fleet.finish_some(BLADES)
     await until(lambda: fleet.dispatches > before + 100_000, 300)
     fleet.at_once = False
     await until(lambda: len(fleet.holding) == BLADES)
-    rate, memory = (fleet.dispatches - before) / (sum(server.cpu_times()[:2]) - spent), server.memory_info().rss / 1e6
-    rows.append(
-        Row(
-            "The large farm flat out: dispatches for each second of server CPU",
-            f"**{rate:,.0f}**",
-            "5,000",
-            rate >= 5000,
-        )
-    )
-    rows.append(Row("Its server's memory", f"**{memory:.0f} MB**", "1 GB", memory < 1000))
+    rate = (fleet.dispatches - before) / (sum(server.cpu_times()[:2]) - spent)
+    work = "The large farm flat out: dispatches for each second of server CPU"
+    return Row(work, f"**{rate:,.0f}**", "5,000", rate >= 5000)
 
+
+async def at_its_largest(farm, server):
+    """A forecast has a process of its own, which the server's pod must hold too."""
+    forecast, alone, together = asyncio.create_task(asyncio.to_thread(farm.api.get, "/forecast", timeout=300)), 0, 0
+    while not forecast.done():
+        with suppress(psutil.NoSuchProcess):
+            sizes = [process.memory_info().rss / 1e6 for process in (server, *server.children())]
+            alone, together = max(alone, sizes[0]), max(together, sum(sizes))
+        await asyncio.sleep(0.1)
+    forecast.result().raise_for_status()
+    figures = f"**{alone:.0f} MB**; **{together:.0f} MB** together with a forecast of all of it"
+    return Row("Its server's memory", figures, "1 GB", together < 1000)
+
+
+async def restarted(farm, fleet):
     farm.kill_server()
     before, began = fleet.dispatches, time.perf_counter()
     await fleet.finish_some(BLADES)
@@ -92,8 +99,19 @@ async def large_farm(farm):
     first = time.perf_counter() - began
     await until(lambda: len(fleet.holding) == BLADES)
     figures = f"first after **{duration(first)}**; all blades at work after {duration(time.perf_counter() - began)}"
-    rows.append(Row("Its server killed and restarted: dispatching again", figures, "10 s", first <= 10))
     await starting
+    return Row("Its server killed and restarted: dispatching again", figures, "10 s", first <= 10)
+
+
+async def large_farm(farm):
+    fleet, server = Fleet(farm.url, (farm.data / "blade-token").read_text().strip()), psutil.Process(farm.server.pid)
+    for number in range(BLADES):
+        pools = [POOLS[number % 4], POOLS[(number + 1) % 4]]
+        fleet.add(name=f"r{number:04}", pools=pools, provides=["linux", "gpu"] if number % 10 == 0 else ["linux"])
+    await until(lambda: len(fleet.holding) == BLADES)
+    gc.disable()  # a pause in the simulator would count against the server
+    rows = [await steadily(fleet), await flat_out(fleet, server), await at_its_largest(farm, server)]
+    rows.append(await restarted(farm, fleet))
     await fleet.close()
     gc.enable()
     return rows

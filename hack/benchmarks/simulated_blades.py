@@ -11,6 +11,9 @@ from websockets.exceptions import WebSocketException
 
 from harrow_blade import messages
 
+HEARTBEAT_SECONDS = 15
+METRICS = {"mem": 100.0, "disk": 500.0, "ncpus": 64.0, "cpu": 0.9}
+
 
 class Fleet:
     def __init__(self, url, token):
@@ -57,12 +60,16 @@ class Blade:
             await asyncio.sleep(random.uniform(0.5, 2))  # as a real one does
 
     async def _listen(self):
+        now = asyncio.get_running_loop().time
+        beat_at = now() + HEARTBEAT_SECONDS * random.uniform(0.5, 1)
         while True:
             try:
-                async with asyncio.timeout(15):
+                async with asyncio.timeout_at(beat_at):
                     frame = await self.socket.recv()
             except TimeoutError:
-                await self.socket.send(messages.pack([{"type": "heartbeat", "metrics": {}}]))
+                beat_at = now() + HEARTBEAT_SECONDS
+                await self.socket.ping()
+                await self.socket.send(messages.pack([{"type": "heartbeat", "metrics": METRICS}]))
                 continue
             for message in messages.unpack(frame):
                 if message["type"] == "acknowledge":

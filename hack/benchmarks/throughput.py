@@ -12,7 +12,7 @@ TRUE, ECHO, SLEEP = ["/bin/true"], ["/bin/echo", "one line of output"], ["/bin/s
 
 
 def with_blade(farm):
-    farm.blade(slots=peers.SLOTS)  # one for the machine, as each peer has one worker
+    farm.blade(slots=peers.SLOTS)
     farm.python = Client(farm.url, farm.token)
     farm.clients.append(farm.python)
     return farm
@@ -56,11 +56,11 @@ def measure():
         }
         for warm_up in *rivals.values(), *(runner for runner, _ in doors.values()):
             warm_up(TRUE, 50)
-        yield from compare("2,000 `/bin/true` tasks, 8 slots", doors, rivals, 5, TRUE, 2000)
-        yield from compare("The same with a line of output each", {"": (harrow, 1.5)}, rivals, 3, ECHO, 2000)
-        yield from compare("A chain of 50 tasks", {"": (harrow, 2)}, rivals, 5, TRUE, 50, True)
-        yield from compare("One task on an idle farm", {"": (harrow, 1)}, rivals, 201, TRUE, 1)
-        yield from compare("20,000 `/bin/true` tasks, 8 slots", {"": (harrow, 2)}, rivals, 1, TRUE, 20_000)
+        for count, repeats in (2000, 7), (20_000, 1):
+            yield from compare(f"{count:,} `/bin/true` tasks, 8 slots", doors, rivals, repeats, TRUE, count)
+            yield from compare("The same with a line of output each", {"": (harrow, 1.5)}, rivals, repeats, ECHO, count)
+        yield from compare("A chain of 50 tasks", {"": (harrow, 2)}, rivals, 7, TRUE, 50, True)
+        yield from compare("One task on an idle farm", {"": (harrow, 1)}, rivals, 101, TRUE, 1)
         sleepers = {"Harrow": harrow, **rivals, "spawn loop": peers.spawn_loop}
         times = medians_in_turn({name: partial(run, SLEEP, 400) for name, run in sleepers.items()}, 1)
         figures = ", ".join(f"{name} {duration(took)} ({12.5 / took:.1%})" for name, took in times.items())
