@@ -13,6 +13,8 @@ from harrow_blade.settings import Settings
 LAUNCH_FAILED, TIMED_OUT, WENT_SILENT = 20002, 10111, 10112
 LOST_TRACK = -223
 
+GATHER_SECONDS, GATHER_BYTES = 0.01, 4096
+
 # How long a worker may be stuck in a file system before the attempt is ended without it.
 STUCK_SECONDS = 300
 STUCK_SECONDS_WHEN_ENDING = 5
@@ -27,6 +29,7 @@ class Attempt:
         self.launched = self.stopping = False
         self.group = 0  # the command's process group, while it has one
         self.stuck_seconds = 0  # the loop counts it up, and a worker that gets on resets it
+        self.announce_at = 0.0  # when output that is being gathered must go, if there is any
         self.percent: int | None = None
         self.result: Result | None = None
         self._expansions: list[Expansion] = []
@@ -37,14 +40,19 @@ class Attempt:
         self._expansions_sent = 0
 
     def announce(self) -> None:
+        self.announce_at = 0.0
         if not self._announced:
             self._announced = True
             self._on_news(self)
 
     def write(self, data: bytes) -> None:
+        """A little output waits a moment for more, or for the result, since each frame costs the engine a turn."""
         if data:
             self.output.write(data)
-            self.announce()
+            if len(data) >= GATHER_BYTES:
+                self.announce()
+            elif not self.announce_at:
+                self.announce_at = time.monotonic() + GATHER_SECONDS
 
     def note(self, text: str) -> None:
         """Put a line of the blade's own in the log."""
@@ -90,6 +98,8 @@ class Attempt:
     def check_worker(self, now: float) -> None:
         """Called once a second. Ends the attempt if its worker is stuck, as on a dead mount."""
         self.stuck_seconds += 1
+        if self.announce_at:
+            self.announce()
         if self.result or self.stuck_seconds < STUCK_SECONDS_WHEN_ENDING:
             return
         what = "a file that it named" if self.launched else "its working folder or program"

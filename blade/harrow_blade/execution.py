@@ -151,6 +151,11 @@ class Execution:
 
     def _pump(self, seconds: float) -> bool:
         """Wait that long at most, and deal with what happens. Returns whether anything did."""
+        if due := self._attempt.announce_at:
+            if (left := due - time.monotonic()) > 0:
+                seconds = min(seconds, left)
+            else:
+                self._attempt.announce()
         events = self._poller.poll(seconds * 1000)
         self._attempt.stuck_seconds = 0
         for fd, _ in events:

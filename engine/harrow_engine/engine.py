@@ -48,7 +48,7 @@ class Engine:
         self._alarm: asyncio.TimerHandle | None = None
         self._alarm_time: float | None = None
         with database.reader() as connection:
-            loading.load_farm(self.farm, connection)
+            loading.load_farm(self.farm, loading.read_farm(connection))
         jobs.reserve_jids(self.farm, logs.highest_jid())
         resources.watch_outside_use(self.farm, self.farm.policy.limits)
         self.farm.listening_since = self.farm.now()

@@ -39,7 +39,7 @@ class StoredFarm(VirtualFarm):
         """As the engine does when it starts, and later when someone opens a job that has ended."""
         farm = Farm(self.farm.settings, self.farm.now)
         with self.database.reader() as connection:
-            loading.load_farm(farm, connection)
+            loading.load_farm(farm, loading.read_farm(connection))
             stored = loading.read_tasks(connection, JobRow.deleted.is_(None) & ~JobRow.live)
         resources.configure(farm, farm.settings)
         for job in farm.jobs.values():

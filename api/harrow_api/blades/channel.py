@@ -4,6 +4,7 @@ The handshake goes through the application as usual. Through ASGI, each later fr
 that it asks for.
 """
 
+import math
 from collections.abc import Callable
 
 from starlette.requests import HTTPConnection
@@ -23,8 +24,13 @@ class Channel(WebSocketsSansIOProtocol):
         super().handle_connect(event)
 
     def divert(self, on_frame: Callable[[bytes], None], on_end: Callable[[], None]) -> None:
-        """From now on these get what the application would, beginning with what it has not received yet."""
+        """From now on these get what the application would, beginning with what it has not received yet.
+
+        The application may then return, which frees most of the memory that a connection takes.
+        """
         self._on_frame, self._on_end = on_frame, on_end
+        self.close_timer = self.loop.call_later(math.inf, self.transport.close)  # or uvicorn would close it on return
+        del self.scope, self.request, self.response
         self.resume()
         while not self.queue.empty():
             event = self.queue.get_nowait()

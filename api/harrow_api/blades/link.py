@@ -28,7 +28,7 @@ class Link:
 
     def __init__(self, engine: Engine, channel: Channel, blade: Blade) -> None:
         self.engine, self.farm, self.channel, self.blade = engine, engine.farm, channel, blade
-        self.ended: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        self._closed = False
         self._reports: deque[Any] = deque()
         self._waiting: asyncio.Task[None] | None = None
         self._ahead = 0
@@ -44,9 +44,10 @@ class Link:
         self._take_reports()
 
     def close(self, error: Exception | None = None) -> None:
-        if self.ended.done():
+        if self._closed:
             return
-        self.ended.set_result(None)
+        self._closed = True
+        self.channel.transport.close()
         if isinstance(error, MALFORMED):
             log.warning("hung up on blade %s, which sent a malformed message: %r", self.blade.name, error)
         elif error:
@@ -78,7 +79,7 @@ class Link:
             self.close()
 
     def _take_reports(self) -> None:
-        if self._waiting or self.ended.done():
+        if self._waiting or self._closed:
             return
         self.blade.heard = self.farm.now()
         try:

@@ -46,16 +46,7 @@ async def serve_blade(socket: WebSocket, who: Annotated[Principal, BLADES]) -> N
             await socket.send_bytes(messages.pack([refusal]))
             await socket.close()
         else:
-            await _keep_linked(socket, blade, rest)
-
-
-async def _keep_linked(socket: WebSocket, blade: Blade, first_reports: list[Any]) -> None:
-    link = Link(services_of(socket).engine, channel_of(socket), blade)
-    try:
-        link.open(first_reports)
-        await asyncio.shield(link.ended)
-    finally:
-        link.close()
+            Link(services_of(socket).engine, channel_of(socket), blade).open(rest)  # it outlives this request
 
 
 def _join(socket: WebSocket, who: Principal, message: Any) -> Blade:

@@ -1,12 +1,13 @@
 """One forecast, from the store to the answer. It runs in a process of its own."""
 
+import gc
 import os
 import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import Any
+from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, select
 from sqlmodel import col
@@ -21,7 +22,7 @@ from harrow_engine.forecast.simulation import Simulation
 from harrow_engine.settings import Settings
 from harrow_engine.state.job import Command, Job
 from harrow_engine.store.database import connect, snapshot, store_errors
-from harrow_engine.store.loading import load_farm
+from harrow_engine.store.loading import load_farm, read_farm
 from harrow_engine.store.tables import AttemptRow, JobRow
 
 BUDGET_SECONDS = 30  # by the clock, which is what a person waits for on a busy machine
@@ -44,6 +45,13 @@ class Outlook:
     binding: str = ""  # what makes it late, if it is
 
 
+class _Ends(NamedTuple):
+    """What is kept of a run other than the likely one."""
+
+    times: dict[int, float | None]  # by jid
+    cut_short: str  # the note that says so, if it was
+
+
 def compute(settings: Settings, live: Live, changes: list[dict[str, Any]]) -> list[Outlook]:
     os.nice(10)
     store = connect(settings.storage.folder(), settings.storage.database)
@@ -54,50 +62,68 @@ def compute(settings: Settings, live: Live, changes: list[dict[str, Any]]) -> li
 def look_ahead(
     connection: Connection, settings: Settings, now: float, live: Live, changes: list[dict[str, Any]]
 ) -> list[Outlook]:
-    """Reads the farm once for each run, from one snapshot, and ends the transaction before it runs any."""
-    runs = [Simulation(settings, now, live) for _ in range(4 if changes else 3)]
-    for run in runs:
-        load_farm(run.farm, connection)
-    likely, quick, slow, *unchanged = runs
-    last_real_jid, finished = likely.farm.last_jid, list(_finished(connection, likely.farm))
+    """It ends the transaction before it simulates, and holds one copy of the farm at a time."""
+    stored, finished = read_farm(connection), _finished(connection)
     connection.rollback()
-    for run in likely, quick, slow:
-        for manifest in changes:
+
+    def prepared(manifests: list[dict[str, Any]]) -> tuple[Simulation, Durations]:
+        gc.collect()  # of the last copy
+        run = Simulation(settings, now, live)
+        load_farm(run.farm, stored)
+        durations = Durations(_with_commands(run.farm, finished))
+        for manifest in manifests:
             _apply(run, kinds.parse_resource(manifest))
-    unfinished, durations = list(likely.farm.unfinished), Durations(finished)
-    stop_at = time.monotonic() + BUDGET_SECONDS
-    likely.run(durations, 0, BUDGET_SECONDS / (1 + len(unchanged)))
-    ends_without: dict[int, float | None] = {}
-    for run in unchanged:
-        run.run(as_stated := Durations(finished), 0, stop_at - time.monotonic())  # a change may restate a time
-        ends_without = {jid: job.ended for jid, job in run.farm.jobs.items() if jid in as_stated.based}
-    for run, pessimism in (slow, 1), (quick, -1):  # the range gets what time is left
+        return run, durations
+
+    def ends(manifests: list[dict[str, Any]], pessimism: int) -> _Ends:
+        if time.monotonic() >= stop_at:
+            return _Ends({}, _out_of_time(0))
+        run, durations = prepared(manifests)
         run.run(durations, pessimism, stop_at - time.monotonic())
-    outlooks = []
+        times = {jid: job.ended for jid, job in run.farm.jobs.items() if pessimism or jid in durations.based}
+        return _Ends(times, _out_of_time(run.now - run.began) if run.cut_short else "")
+
+    likely, durations = prepared(changes)
+    stop_at = time.monotonic() + BUDGET_SECONDS
+    outlooks = _likely_outlooks(likely, durations, BUDGET_SECONDS / (1 + bool(changes)), {it.jid for it in stored.jobs})
+    del likely, durations
+    unchanged = ends([], 0) if changes else _Ends({}, "")
+    slow, quick = ends(changes, 1), ends(changes, -1)  # the range gets what time is left
+    for jid, outlook in outlooks.items():
+        outlook.unchanged = unchanged.times.get(jid)
+        if outlook.finish is None:
+            continue
+        # Slower rivals can make a job sooner, so the three ends are in no fixed order.
+        known = [end for end in (outlook.finish, quick.times.get(jid), slow.times.get(jid)) if end is not None]
+        outlook.earliest = None if quick.cut_short and quick.times.get(jid) is None else min(known)
+        outlook.latest = max(known) if len(known) == 3 else None
+        if outlook.jid and outlook.unchanged is None and unchanged.cut_short:
+            outlook.note = "; ".join(filter(None, [outlook.note, f"without the change, {unchanged.cut_short}"]))
+    return list(outlooks.values())
+
+
+def _likely_outlooks(run: Simulation, durations: Durations, budget: float, real: set[int]) -> dict[int, Outlook]:
+    unfinished, outlooks = list(run.farm.unfinished), {}
+    run.run(durations, 0, budget)
     for job in unfinished:
         deadline = job.spec.deadline.timestamp() if job.spec.deadline else None
-        outlook = Outlook(job.jid if job.jid <= last_real_jid else None, job.name, job.owner, deadline, job.started)
-        _conclude(outlook, job, likely, durations)
-        if outlook.finish is not None:
-            # Slower rivals can make a job sooner, so the three ends are in no fixed order.
-            ends = [outlook.finish, *(run.farm.jobs[job.jid].ended for run in (quick, slow))]
-            unknown = quick.cut_short and ends[1] is None
-            outlook.earliest = None if unknown else min(end for end in ends if end is not None)
-            outlook.latest = None if None in ends else max(end for end in ends if end is not None)
-        outlook.unchanged = ends_without.get(job.jid)
-        if outlook.jid and outlook.finish and outlook.unchanged is None and any(run.cut_short for run in unchanged):
-            outlook.note = "; ".join(filter(None, [outlook.note, f"without the change, {_out_of_time(unchanged[0])}"]))
-        outlooks.append(outlook)
+        outlooks[job.jid] = Outlook(job.jid if job.jid in real else None, job.name, job.owner, deadline, job.started)
+        _conclude(outlooks[job.jid], job, run, durations)
     return outlooks
 
 
-def _finished(connection: Connection, farm: Farm) -> Iterator[tuple[Job, int, Command, float]]:
+def _finished(connection: Connection) -> Sequence[Any]:
     query = select(
         col(AttemptRow.jid), col(AttemptRow.tid), col(AttemptRow.cid), col(AttemptRow.ended) - col(AttemptRow.started)
     )
     unfinished = select(col(JobRow.jid)).where(col(JobRow.live), col(JobRow.deleted).is_(None))
-    query = query.where(col(AttemptRow.jid).in_(unfinished), col(AttemptRow.outcome) == "succeeded")
-    for jid, tid, cid, seconds in connection.execute(query):
+    return connection.execute(
+        query.where(col(AttemptRow.jid).in_(unfinished), col(AttemptRow.outcome) == "succeeded")
+    ).all()
+
+
+def _with_commands(farm: Farm, finished: Sequence[Any]) -> Iterator[tuple[Job, int, Command, float]]:
+    for jid, tid, cid, seconds in finished:
         job = farm.jobs[jid]
         yield job, tid, next(command for command in job.commands(tid) if command.cid == cid), max(0, seconds or 0)
 
@@ -114,15 +140,15 @@ def _apply(run: Simulation, resource: kinds.Resource) -> None:
         jobs.admit(farm, resource)
 
 
-def _out_of_time(run: Simulation) -> str:
-    return f"the forecast ran out of time, {timedelta(seconds=round(run.now - run.began))} ahead, before the job ended"
+def _out_of_time(seconds_ahead: float) -> str:
+    return f"the forecast ran out of time, {timedelta(seconds=round(seconds_ahead))} ahead, before the job ended"
 
 
 def _conclude(outlook: Outlook, job: Job, run: Simulation, durations: Durations) -> None:
     guessed = durations.guessed.get(job.jid)
     unknown = f"{guessed} has no finished task{' and no expectedSeconds' * (not job.spec.spooled)}"
     if job.ended is None and run.cut_short:
-        outlook.note = _out_of_time(run)
+        outlook.note = _out_of_time(run.now - run.began)
         late = outlook.deadline is not None and run.now > outlook.deadline
     elif job.ended is None:
         first = next(why.obstacles(run.farm, job), None)

@@ -5,7 +5,7 @@ import logging
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, select
 from sqlmodel import col
@@ -36,8 +36,28 @@ class StoredTasks:
     tasks: list[Sequence[Any]] = field(default_factory=list)
 
 
-def load_farm(farm: Farm, connection: Connection) -> None:
-    for row in connection.execute(select(DocumentRow)):
+class StoredFarm(NamedTuple):
+    """Rows, from which the farm can be built any number of times."""
+
+    documents: Sequence[Any]
+    jobs: Sequence[Any]
+    tasks: defaultdict[int, StoredTasks]
+    running: Sequence[Any]
+
+
+def read_farm(connection: Connection) -> StoredFarm:
+    kept = select(JobRow).where(col(JobRow.deleted).is_(None) | col(JobRow.live)).order_by(col(JobRow.jid))
+    running = _of_jobs(AttemptRow, col(JobRow.live)).where(col(AttemptRow.ended).is_(None))
+    return StoredFarm(
+        connection.execute(select(DocumentRow)).all(),
+        connection.execute(kept).all(),
+        read_tasks(connection, col(JobRow.live)),
+        connection.execute(running).all(),
+    )
+
+
+def load_farm(farm: Farm, stored: StoredFarm) -> None:
+    for row in stored.documents:
         farm.documents[row.kind][row.name] = json.loads(row.body)
     farm.last_jid = farm.documents["counter"].get("jid", 0)
     for kind in POLICY_KINDS:
@@ -53,7 +73,7 @@ def load_farm(farm: Farm, connection: Connection) -> None:
     for facts in farm.documents["blade"].values():
         listed = {name: tuple(value) for name, value in facts.items() if isinstance(value, list)}
         blades.enrol(farm, BladeFacts(**facts | listed | {"capacity": Capacity(*facts["capacity"])}))
-    _load_jobs(farm, connection)
+    _load_jobs(farm, stored)
     if RESTORED[1] in farm.documents[RESTORED[0]]:
         _halt_unfinished_jobs(farm)
 
@@ -71,19 +91,18 @@ def _halt_unfinished_jobs(farm: Farm) -> None:
     farm.remember(*RESTORED, None)
 
 
-def _load_jobs(farm: Farm, connection: Connection) -> None:
-    stored, every = read_tasks(connection, col(JobRow.live)), farm.settings.server.load_progress_jobs
-    query = select(JobRow).where(col(JobRow.deleted).is_(None) | col(JobRow.live)).order_by(col(JobRow.jid))
+def _load_jobs(farm: Farm, stored: StoredFarm) -> None:
+    every = farm.settings.server.load_progress_jobs
     live: dict[int, Job] = {}
-    for count, row in enumerate(connection.execute(query), 1):
+    for count, row in enumerate(stored.jobs, 1):
         job = job_from(row)
         if row.live:
-            restore_tasks(farm, job, stored[job.jid])
+            restore_tasks(farm, job, stored.tasks[job.jid])
             live[job.jid] = job
         jobs.enrol(farm, job)
         if every and not count % every:
             log.debug("loaded %d jobs", count)
-    for row in connection.execute(_of_jobs(AttemptRow, col(JobRow.live)).where(col(AttemptRow.ended).is_(None))):
+    for row in stored.running:
         job, (taken, limits) = live[row.jid], json.loads(row.holding)
         command = next(command for command in job.commands(row.tid) if command.cid == row.cid)
         blade = farm.blades[row.blade]
