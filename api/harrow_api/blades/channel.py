@@ -29,7 +29,8 @@ class Channel(WebSocketsSansIOProtocol):
         The application may then return, which frees most of the memory that a connection takes.
         """
         self._on_frame, self._on_end = on_frame, on_end
-        self.close_timer = self.loop.call_later(math.inf, self.transport.close)  # or uvicorn would close it on return
+        if not self.disconnected:  # without a timer uvicorn would close it on return; losing the connection cancels it
+            self.close_timer = self.loop.call_later(math.inf, self.transport.close)
         del self.scope, self.request, self.response
         self.resume()
         while not self.queue.empty():
@@ -55,6 +56,12 @@ class Channel(WebSocketsSansIOProtocol):
         else:
             parts, self.frames = self.frames, []
             self._on_frame(b"".join(parts))
+
+    def shutdown(self) -> None:
+        if self.transport.is_closing():
+            self.transport.abort()  # uvicorn would raise as it tried to send a second close frame
+        else:
+            super().shutdown()
 
     def connection_lost(self, exc: Exception | None) -> None:
         super().connection_lost(exc)

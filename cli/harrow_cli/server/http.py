@@ -38,6 +38,11 @@ async def answering(app: ASGIApp, listener: socket.socket, settings: ServerSetti
     """The listener stays open afterwards, so that connections wait for the next app instead of being refused."""
     wired = wire.Wire(app)
 
+    async def hang_up() -> None:
+        for connection in list(server.server_state.connections):
+            connection.transport.abort()
+        await asyncio.sleep(0)  # for uvicorn to learn of it
+
     async def hang_up_if_cancelled(scope: Scope, receive: Receive, send: Send) -> None:
         """uvicorn would answer 500 as it stops, although the request may have taken effect."""
         try:
@@ -45,9 +50,7 @@ async def answering(app: ASGIApp, listener: socket.socket, settings: ServerSetti
         except asyncio.CancelledError:
             if not server.should_exit:
                 raise
-            for connection in list(server.server_state.connections):
-                connection.transport.abort()
-            await asyncio.sleep(0)  # for uvicorn to learn of it
+            await hang_up()
 
     config = uvicorn.Config(
         hang_up_if_cancelled,
@@ -79,3 +82,4 @@ async def answering(app: ASGIApp, listener: socket.socket, settings: ServerSetti
         server.should_exit = True
         await serving
         await asyncio.gather(*server.server_state.tasks, return_exceptions=True)
+        await hang_up()  # a blade's socket has no request to cancel
