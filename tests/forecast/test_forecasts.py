@@ -1,5 +1,7 @@
 """Forecasts of a virtual farm, through the real store."""
 
+import gc
+import weakref
 from contextlib import closing
 from datetime import UTC, datetime
 
@@ -209,6 +211,32 @@ def test_a_script_is_timed_by_program(farm):
     farm.advance(10)
     farm.finish(*farm.running())
     assert farm.forecast()["spooled"].finish == 20
+
+
+def test_each_run_gets_the_rows_as_they_were_read_and_the_last_farm_is_gone(farm, monkeypatch):
+    script = Fragment([(f"frame {tid}", 0, (), ((tid, ("prman",), 0),), {}) for tid in (1, 2, 3)], [NodeOptions()])
+    with farm.database.transaction() as connection:
+        connection.execute(insert(ScriptRow), {"name": "graph", "created": farm.time, "fragment": script.pack()})
+    farm.blade()
+    farm.submit(name="spooled", script=script)
+    raised = farm.timed("shot", 3, 10).resource.manifest()
+    raised["spec"]["priority"] = 1
+    farm.finish(*farm.dispatch())
+    rows, copies, load = [], [], outlooks.load_farm
+
+    def watched(copy, stored):
+        assert not any(earlier() for earlier in copies)
+        rows.append(repr(stored))
+        copies.append(weakref.ref(copy))
+        load(copy, stored)
+
+    monkeypatch.setattr(outlooks, "load_farm", watched)
+    gc.disable()  # as in the forecast's own process
+    try:
+        farm.forecast(raised)
+    finally:
+        gc.enable()
+    assert rows == [rows[0]] * 4
 
 
 def test_many_short_tasks_are_not_planned_for_one_by_one(farm, monkeypatch):

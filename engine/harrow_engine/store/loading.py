@@ -97,7 +97,7 @@ def _load_jobs(farm: Farm, stored: StoredFarm) -> None:
     for count, row in enumerate(stored.jobs, 1):
         job = job_from(row)
         if row.live:
-            restore_tasks(farm, job, stored.tasks[job.jid])
+            restore_tasks(farm, job, stored.tasks.get(job.jid) or StoredTasks())
             live[job.jid] = job
         jobs.enrol(farm, job)
         if every and not count % every:
