@@ -1,4 +1,4 @@
-"""Forecasts, never on the event loop: those that are asked for one at a time, and one in the background beside them."""
+"""Forecasts, never on the event loop, and one at a time, since each holds a copy of the farm."""
 
 import asyncio
 import logging
@@ -29,6 +29,7 @@ class Forecaster:
         self.made = 0.0  # when the latest was begun
         self._turn = asyncio.Lock()
         self._waiting = 0
+        self._background: asyncio.Task[object] | None = None
 
     async def forecast(self, changes: list[dict[str, Any]], max_age: float = 0) -> list[Outlook]:
         """`changes` are manifests to try out. Without any, a forecast begun at most `max_age` seconds ago will do."""
@@ -38,6 +39,8 @@ class Forecaster:
         if self._waiting >= MOST_WAITING:
             raise Unavailable(f"{MOST_WAITING} forecasts are waiting their turn; ask again shortly")
         self._waiting += 1
+        if self._background:  # it gives way to one that somebody waits for
+            self._background.cancel()
         try:
             async with self._turn:
                 return self.latest if not changes and self.made >= oldest else await self._compute(changes)
@@ -71,13 +74,18 @@ class Forecaster:
             every = self.farm.settings.scheduling.forecast_seconds
             await asyncio.sleep(max(every or 60, spent * REST_PER_SECOND_SPENT))
             began = time.monotonic()
-            try:
-                oldest = self.farm.now() - every
-                if every and self.made < oldest and any(job.submitted <= oldest for job in self.farm.unfinished):
-                    await self._compute([])
-            except HarrowError as error:
-                log.warning("the forecast failed: %s", error)
+            oldest = self.farm.now() - every
+            outdated = every and self.made < oldest and any(job.submitted <= oldest for job in self.farm.unfinished)
+            if outdated and not self._waiting:
+                async with asyncio.TaskGroup() as group:
+                    self._background = group.create_task(self._refresh())
             spent = time.monotonic() - began
+
+    async def _refresh(self) -> None:
+        try:
+            await self._compute([])
+        except HarrowError as error:
+            log.warning("the forecast failed: %s", error)
 
 
 def _differs(old: Expectation, new: Expectation, now: float) -> bool:
