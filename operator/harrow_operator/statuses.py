@@ -8,6 +8,7 @@ from itertools import islice
 
 from harrow.errors import HarrowError, NotFound, Unavailable
 from harrow_engine.elastic.planner import Planner
+from harrow_engine.elastic.sizes import elastic_pools
 from harrow_engine.farm.changes import Changes
 from harrow_engine.policy import POLICY_KINDS, subject
 from harrow_engine.status import Status, condition, job_status, policy_statuses, timestamp
@@ -90,6 +91,8 @@ class Statuses:
 
     def _status(self, kind: str, body: Body) -> Status | None:
         name, uid, generation = (body["metadata"][field] for field in ("name", "uid", "generation"))
+        if kind == "Pool" and not self.planner.plans and elastic_pools(self.farm.policy):
+            return None  # before the first plan it would seem to have no blades
         status = self._in_force(kind, name, uid)
         if refusal := self.inbox.refusals.get(uid):
             status = _refused(kind, status, body.get("status", {}), refusal)

@@ -29,6 +29,18 @@ def test_an_older_crd_is_reported_and_an_upgrade_mends_it_under_a_running_task(c
     assert cluster.outcomes("upgrade") == [["succeeded"]]
 
 
+def test_a_restart_writes_no_status_of_an_idle_pool(cluster):
+    cluster.apply(pool("quiet"))
+    before = until(lambda: (it := cluster.get("hpool", "quiet")).get("status", {}).get("buckets") and it, "its status")
+    cluster.upgrade(replicas=0)
+    until(lambda: not cluster.leaders(), "the server to go")
+    cluster.upgrade(replicas=1)
+    cluster.connect()
+    cluster.apply(pool("later"))
+    until(lambda: cluster.get("hpool", "later").get("status", {}).get("buckets"), "a later pool's status")
+    assert cluster.get("hpool", "quiet")["metadata"]["resourceVersion"] == before["metadata"]["resourceVersion"]
+
+
 @contextmanager
 def open_connections_dropped(cluster):
     address = cluster.leaders()[0]["status"]["podIP"]
