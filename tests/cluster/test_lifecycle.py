@@ -31,14 +31,15 @@ def test_an_older_crd_is_reported_and_an_upgrade_mends_it_under_a_running_task(c
 
 def test_a_restart_writes_no_status_of_an_idle_pool(cluster):
     cluster.apply(pool("quiet"))
-    before = until(lambda: (it := cluster.get("hpool", "quiet")).get("status", {}).get("buckets") and it, "its status")
+    until(lambda: cluster.get("hpool", "quiet").get("status", {}).get("buckets"), "its status")
     cluster.upgrade(replicas=0)
     until(lambda: not cluster.leaders(), "the server to go")
+    before = cluster.get("hpool", "quiet")
     cluster.upgrade(replicas=1)
     cluster.connect()
     cluster.apply(pool("later"))
     until(lambda: cluster.get("hpool", "later").get("status", {}).get("buckets"), "a later pool's status")
-    assert cluster.get("hpool", "quiet")["metadata"]["resourceVersion"] == before["metadata"]["resourceVersion"]
+    assert cluster.get("hpool", "quiet") == before  # its resourceVersion too
 
 
 @contextmanager
