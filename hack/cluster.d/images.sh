@@ -30,7 +30,7 @@ fill_debian() {
 }
 
 # load_image NAME [NAME_ON_THE_NODE]
-load_image() { buildah push --quiet "localhost/$1" "docker-archive:/dev/stdout:${2:-$1}" | import_image; }
+load_image() { buildah push --quiet "localhost/$1" "docker-archive:/dev/stdout:${2:-$1}" | import_image "${2:-$1}"; }
 
 load_busybox() {
   image_from local/busybox:1 fill_busybox

@@ -2,10 +2,11 @@
 # It lives in its own network, mount, PID and cgroup namespaces. It has no route out, it stays under the caller's
 # memory limit, and ending its first process ends all of it. Two on one machine would share their pods' cgroups.
 
-NODE_IP=10.88.0.1 # the bridge inside the namespace
+NODE_IP=10.88.0.1         # the bridge inside the namespace
+POD_NETWORKS=10.88.0.0/15 # this node's, and those of more-nodes.sh
 
 write_config() {
-  mkdir -p "$STATE"/{log,cni,pods-log,containers-log}
+  mkdir -p "$STATE"/{log,cni,pods-log,containers-log,images,nodes,volumes}
   cd "$STATE"
   openssl req -x509 -newkey rsa:2048 -nodes -days 365 -subj /CN=kubernetes -keyout tls.key -out tls.crt \
     -addext "subjectAltName=IP:127.0.0.1,IP:$NODE_IP,IP:10.96.0.1,DNS:kubernetes.default.svc" 2>/dev/null
@@ -36,7 +37,7 @@ TOML
   cat >cni/10-bridge.conflist <<JSON
 {"cniVersion": "1.0.0", "name": "pods", "plugins": [{"type": "bridge", "bridge": "cni0",
  "isDefaultGateway": true, "hairpinMode": true,
- "ipam": {"type": "host-local", "subnet": "10.88.0.0/16", "dataDir": "$STATE/ipam"}}]}
+ "ipam": {"type": "host-local", "subnet": "10.88.0.0/16", "rangeEnd": "10.88.254.254", "dataDir": "$STATE/ipam"}}]}
 JSON
   cat >kubelet.yaml <<YAML
 apiVersion: kubelet.config.k8s.io/v1beta1
@@ -65,11 +66,12 @@ YAML
 DNS
 }
 
+# For a node whose files are in the current folder.
 isolate() {
   mount --make-rshared /
   mount -t tmpfs tmpfs /run
   mkdir -p /var/log/containers /var/lib/kubelet /var/lib/cni
-  mount --bind "$STATE/containers-log" /var/log/containers
+  mount --bind containers-log /var/log/containers
   mount -t tmpfs tmpfs /var/lib/kubelet
   mount -t tmpfs tmpfs /var/lib/cni
   # The kubelet sets these host-wide sysctls; private files leave the host's as they are.
@@ -87,7 +89,9 @@ isolate() {
   else
     mount -t cgroup2 cgroup2 /sys/fs/cgroup
   fi
-  hostname node
+}
+
+make_bridge() {
   ip link set lo up
   ip link add cni0 address 02:00:00:00:00:01 type bridge
   ip addr add $NODE_IP/16 dev cni0
@@ -96,14 +100,24 @@ isolate() {
   sysctl -qw net.ipv4.ip_forward=1 net.bridge.bridge-nf-call-iptables=1
 }
 
-start() { "$@" >"$STATE/log/$1.log" 2>&1 & }
+start() { "$@" >>"log/$1.log" 2>&1 & }
+
+# remove_cgroups REGEX: those of that name. It is repeated, since killed processes take a while to leave them.
+remove_cgroups() {
+  for _ in {1..100}; do
+    sleep 0.3
+    find /sys/fs/cgroup -depth -type d -regex ".*/$1\(/.*\)?" -delete 2>/dev/null && return
+  done
+}
 
 # The first process of the namespaces.
 init() {
   [ $$ = 1 ] || { echo "init is internal: use up" >&2; exit 2; }
   cd "$STATE"
   isolate
-  trap 'trap "" TERM; kill -KILL -1; sleep 1; find /sys/fs/cgroup -depth -type d -path "*/kubepods*" -delete; exit' TERM
+  hostname node
+  make_bridge
+  trap 'trap "" TERM; kill -KILL -1; remove_cgroups "\(kubepods\|harrow-node-.*\)"; exit' TERM
   start etcd --data-dir etcd --logger zap
   start containerd --config containerd.toml
   start kube-apiserver --etcd-servers=http://127.0.0.1:2379 --advertise-address=$NODE_IP \
@@ -111,13 +125,13 @@ init() {
     --authorization-mode=RBAC --service-cluster-ip-range=10.96.0.0/16 \
     --service-account-issuer=https://kubernetes.default.svc \
     --service-account-key-file=tls.key --service-account-signing-key-file=tls.key \
-    --kubelet-preferred-address-types=Hostname
+    --kubelet-preferred-address-types=Hostname --kubelet-client-certificate=tls.crt --kubelet-client-key=tls.key
   echo "127.0.0.1 localhost node" >hosts && mount --bind hosts /etc/hosts
   until kubectl get --raw /readyz >/dev/null 2>&1; do sleep 0.3; done
   start kube-controller-manager --kubeconfig="$KUBECONFIG" --leader-elect=false --secure-port=0 \
     --root-ca-file=tls.crt --service-account-private-key-file=tls.key
   start kube-scheduler --kubeconfig="$KUBECONFIG" --leader-elect=false --secure-port=0
-  start kube-proxy --kubeconfig="$KUBECONFIG" --cluster-cidr=10.88.0.0/16 --conntrack-max-per-core=0
+  start kube-proxy --kubeconfig="$KUBECONFIG" --cluster-cidr=$POD_NETWORKS --conntrack-max-per-core=0
   start coredns -conf Corefile
   start kubelet --kubeconfig="$KUBECONFIG" --config=kubelet.yaml --node-ip=$NODE_IP --root-dir="$STATE/kubelet"
   wait
@@ -136,9 +150,13 @@ run() {
   pid=$(first_process) && nsenter -t "$pid" --net "$@"
 }
 
-# Takes an image archive on its standard input.
+# import_image NAME: takes an archive on its standard input, and keeps it for the other nodes.
 import_image() {
-  nsenter -t "$(first_process)" --mount --net --pid ctr -n k8s.io images import - >/dev/null
+  local archive=$STATE/images/${1//[\/:]/-}.tar
+  cat >"$archive.part"
+  if cmp -s "$archive.part" "$archive"; then rm "$archive.part"; else mv "$archive.part" "$archive"; fi
+  nsenter -t "$(first_process)" --mount --net --pid ctr -n k8s.io images import "$archive" >/dev/null
+  await_images
 }
 
 up() {
