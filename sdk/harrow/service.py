@@ -2,60 +2,103 @@
 
 import operator
 import re
+import sys
 from collections.abc import Callable, Container, Mapping
 from dataclasses import dataclass
-from functools import lru_cache
-from typing import NoReturn
+from itertools import islice
+from typing import Any, NoReturn
 
+from harrow.caching import TextCache
 from harrow.errors import Invalid
 
 MAX_LENGTH = 8192
 MAX_NESTING = 32
 METRICS = ("mem", "disk", "ncpus", "cpu", "sa")
 
-Term = Callable[[Container[str], Mapping[str, float]], float]
+_NUMBER_TEXT = r"(?:[0-9]++\.?[0-9]*+|\.[0-9]++)(?![\w.])"
+_TOKEN = re.compile(rf"""{_NUMBER_TEXT}|@\.\w+|\w[\w.:-]*|"[^"]*"|'[^']*'|&&|\|\||[<>=!]=|\S""")
+_OPERAND = re.compile(rf"""(?P<number>{_NUMBER_TEXT})|@\.(?P<metric>\w+)|(?P<key>\w.*)|["'](?P<pattern>.*)["']""")
 
-_TOKEN = re.compile(
-    r"""\s*(?:(?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?![\w.]))|@\.(?P<metric>\w+)|(?P<key>\w[\w.:-]*)"""
-    r"""|(?P<pattern>"[^"]*"|'[^']*')|(?P<operator>&&|\|\||[<>=!]=|[-+*/<>!(),]))"""
-)
 # Loosest first. Generators join whole requirements with commas, so the comma ranks below `||`.
+# Sums and products are floats, since a whole number could grow too large to meet one.
 _LEVELS: list[dict[str, Callable[[float, float], float]]] = [
     {",": lambda a, b: bool(a and b)},
     {"||": lambda a, b: bool(a or b)},
     {"&&": lambda a, b: bool(a and b)},
     {"==": operator.eq, "!=": operator.ne},
     {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge},
-    {"+": operator.add, "-": operator.sub},
-    {"*": operator.mul, "/": lambda a, b: a / b if b else 0},
+    {"+": lambda a, b: float(a) + b, "-": lambda a, b: float(a) - b},
+    {"*": lambda a, b: float(a) * b, "/": lambda a, b: a / b if b else 0},
 ]
 
+# A Service is a program for a stack, one byte for each step. The binary operators' codes follow these.
+_ATOM, _NUMBER, _METRIC, _NOT, _NEGATE = range(5)
+_OPERATIONS = dict(enumerate((it for level in _LEVELS for it in level.values()), _NEGATE + 1))
+_CODES = {symbol: code for code, symbol in enumerate((it for level in _LEVELS for it in level), _NEGATE + 1)}
+_BINARY = {symbol: (rank, _CODES[symbol]) for rank, level in enumerate(_LEVELS) for symbol in level}
+_DECIDED_BY = {_CODES[","]: False, _CODES["&&"]: False, _CODES["||"]: True}  # on either side, whatever the other is
+_UNARY = {"!": _NOT, "-": _NEGATE}
 
-@dataclass(frozen=True)
+
+@dataclass(frozen=True, slots=True)
 class Service:
-    """`test(held, metrics)` is true for a blade, given the `atoms` that hold for it and its metrics."""
+    """A parsed expression. `held` is those of its `atoms` that hold for a blade."""
 
     atoms: frozenset[str]  # keys and patterns, case-folded
     uses_metrics: bool
-    test: Term
+    _codes: bytes
+    _operands: tuple[Any, ...]  # one for each code that pushes a value
+
+    def test(self, held: Container[str], metrics: Mapping[str, float]) -> bool:
+        """Whether it is true for a blade with these atoms and metrics."""
+        operands = iter(self._operands)
+        below: list[float] = []
+        top: float = True  # what the empty expression gives
+        for code in self._codes:
+            if code == _ATOM:
+                below.append(top)
+                top = next(operands) in held
+            elif code > _NEGATE:
+                top = _OPERATIONS[code](below.pop(), top)
+            elif code >= _NOT:
+                top = not top if code == _NOT else -top
+            else:
+                below.append(top)
+                top = next(operands) if code == _NUMBER else metrics.get(next(operands), 0)
+        return bool(top)
+
+    def could_hold(self, held: Container[str]) -> bool:
+        """Whether some metrics could make it true for a blade with these atoms. Only its no is certain."""
+        operands = iter(self._operands)
+        stack: list[float | None] = [True]  # None is a value that depends on the metrics
+        for code in self._codes:
+            if code < _NOT:
+                operand = next(operands)
+                stack.append(operand in held if code == _ATOM else operand if code == _NUMBER else None)
+            elif code > _NEGATE:
+                right = stack.pop()
+                stack[-1] = _combined(code, stack[-1], right)
+            elif stack[-1] is not None:
+                stack[-1] = not stack[-1] if code == _NOT else -stack[-1]
+        return stack[-1] is None or bool(stack[-1])
+
+
+def _combined(code: int, left: float | None, right: float | None) -> float | None:
+    if left is not None and right is not None:
+        return _OPERATIONS[code](left, right)
+    known = right if left is None else left
+    return bool(known) if known is not None and bool(known) is _DECIDED_BY.get(code) else None
 
 
 def check_service(text: str) -> None:
     """The limit is on one field. The scheduler parses several joined, and must never be refused."""
     if len(text) > MAX_LENGTH:
         raise Invalid(f"a service expression may have at most {MAX_LENGTH} characters")
-    parse_service(text)
+    _checked(text)
 
 
-@lru_cache(maxsize=4096)
 def parse_service(text: str) -> Service:
-    if not (text := _trimmed(text)):
-        return Service(frozenset(), False, lambda held, metrics: True)
-    parser = _Parser(text)
-    test = parser.expression(0, 0)
-    if parser.kind != "end":
-        parser.fail("expected an operator such as && or ||")
-    return Service(frozenset(parser.atoms), parser.uses_metrics, test)
+    return _parsed(text)
 
 
 def all_of(*services: str) -> str:
@@ -67,68 +110,80 @@ def _trimmed(text: str) -> str:
 
 
 class _Parser:
+    """Reads tokens from left to right, and holds each operator back until its right side has been read."""
+
     def __init__(self, text: str) -> None:
-        self.text = text
-        self.atoms: set[str] = set()
-        self.uses_metrics = False
-        self.kind = self.value = ""
-        self.start = self.end = 0
-        self.advance()
+        self.text = _trimmed(text)
+        self.tokens = [*_TOKEN.findall(self.text), ""]
+        self.place = 0
+        self.codes = bytearray()
+        self.operands: list[Any] = []
+        self.meanings: dict[str, tuple[int, Any]] = {}
+
+    def service(self) -> Service:
+        if self.text:
+            self.expression(0)
+        if self.tokens[self.place]:
+            self.fail("expected an operator such as && or ||")
+        atoms = frozenset({value for code, value in self.meanings.values() if code == _ATOM})
+        return Service(atoms, _METRIC in self.codes, bytes(self.codes), tuple(self.operands))
 
     def fail(self, cause: str) -> NoReturn:
-        raise Invalid(f"{cause} at character {self.start + 1} of the service expression {self.text[:80]!r}")
+        token = next(islice(_TOKEN.finditer(self.text), self.place, None), None)
+        if token and not (token[0] in _BINARY or token[0] in ("!", "(", ")") or _OPERAND.fullmatch(token[0])):
+            cause = f"unexpected {token[0]!r}"
+        start = token.start() if token else len(self.text)
+        raise Invalid(f"{cause} at character {start + 1} of the service expression {self.text[:80]!r}")
 
-    def advance(self) -> str:
-        passed, self.start = self.value, self.end
-        if self.end == len(self.text):
-            self.kind, self.value = "end", ""
-        elif (token := _TOKEN.match(self.text, self.end)) and token.lastgroup:
-            self.kind, self.value = token.lastgroup, token[token.lastgroup]
-            self.start, self.end = token.start(self.kind), token.end()
-        else:
-            self.fail(f"unexpected {self.text[self.end :].lstrip()[0]!r}")
-        return passed
+    def expression(self, depth: int) -> None:
+        waiting: list[tuple[int, int]] = []
+        self.operand(depth)
+        while binary := _BINARY.get(self.tokens[self.place]):
+            while waiting and waiting[-1][0] >= binary[0]:
+                self.codes.append(waiting.pop()[1])
+            waiting.append(binary)
+            self.place += 1
+            self.operand(depth)
+        while waiting:
+            self.codes.append(waiting.pop()[1])
 
-    def expression(self, level: int, depth: int) -> Term:
-        if level == len(_LEVELS):
-            return self.operand(depth)
-        first, rest = self.expression(level + 1, depth), []
-        while self.value in _LEVELS[level]:
-            rest.append((_LEVELS[level][self.advance()], self.expression(level + 1, depth)))
-
-        def fold(held: Container[str], metrics: Mapping[str, float]) -> float:
-            value = first(held, metrics)
-            for combine, term in rest:
-                value = combine(value, term(held, metrics))
-            return value
-
-        return fold if rest else first
-
-    def operand(self, depth: int) -> Term:
+    def operand(self, depth: int) -> None:
         if depth > MAX_NESTING:
             self.fail(f"more than {MAX_NESTING} levels of nesting")
-        if self.kind == "number":
-            number = float(self.advance())
-            return lambda held, metrics: number
-        if self.kind == "metric":
-            if self.value.lower() not in METRICS:
-                self.fail(f"@.{self.value} is none of @.mem, @.disk, @.nCPUs, @.cpu and @.sa")
-            name, self.uses_metrics = self.advance().lower(), True
-            return lambda held, metrics: metrics.get(name, 0)
-        if self.kind in ("key", "pattern"):
-            word = self.advance()
-            atom = (word[1:-1] if word[0] in "'\"" else word).casefold()
-            self.atoms.add(atom)
-            return lambda held, metrics: atom in held
-        if self.value in ("!", "-"):
-            apply: Callable[[float], float] = operator.not_ if self.advance() == "!" else operator.neg
-            inner = self.operand(depth + 1)
-            return lambda held, metrics: apply(inner(held, metrics))
-        if self.value != "(":
+        token = self.tokens[self.place]
+        if token in _UNARY:
+            self.place += 1
+            self.operand(depth + 1)
+            self.codes.append(_UNARY[token])
+            return
+        if token == "(":
+            self.place += 1
+            self.expression(depth + 1)
+            if self.tokens[self.place] != ")":
+                self.fail("expected )")
+        else:
+            code, value = self.meanings.get(token) or self.meanings.setdefault(token, self.meaning(token))
+            self.codes.append(code)
+            self.operands.append(value)
+        self.place += 1
+
+    def meaning(self, token: str) -> tuple[int, Any]:
+        if not (found := _OPERAND.fullmatch(token)):
             self.fail("expected a key")
-        self.advance()
-        group = self.expression(0, depth + 1)
-        if self.value != ")":
-            self.fail("expected )")
-        self.advance()
-        return group
+        if found["number"]:
+            return _NUMBER, float(token)
+        if metric := found["metric"]:
+            if metric.lower() not in METRICS:
+                self.fail(f"@.{metric} is none of @.mem, @.disk, @.nCPUs, @.cpu and @.sa")
+            return _METRIC, metric.lower()
+        return _ATOM, (found["key"] or found["pattern"]).casefold()
+
+
+def _size_of(service: Service) -> int:
+    parts = service.atoms, service._codes, service._operands, *set(service._operands)
+    return sum(map(sys.getsizeof, parts))
+
+
+_parsed = TextCache(lambda text: _Parser(text).service(), _size_of, 32 * 2**20)
+# A job is validated several times, and its texts fit here even if what they parse to does not fit above.
+_checked = TextCache(lambda text: bool(_parsed(text)), lambda _: 0, 16 * 2**20)
