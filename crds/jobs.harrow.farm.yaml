@@ -106,6 +106,7 @@ spec:
                 description: Start nothing before this time.
               afterJobs:
                 description: Jobs, by name or by jid in quotes, that must succeed first.
+                maxItems: 10000
                 type: array
                 items:
                   type: string

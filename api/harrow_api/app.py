@@ -10,6 +10,7 @@ from starlette.requests import HTTPConnection
 
 from harrow.errors import HarrowError, Invalid
 from harrow.resources.common import describe_errors
+from harrow.storable import MAX_NESTING
 from harrow_api import logs, metrics, probes
 from harrow_api.access import USERS
 from harrow_api.blades import socket
@@ -42,7 +43,9 @@ def create_app(services: Services) -> FastAPI:
 
 async def _refuse_unreadable(connection: HTTPConnection, error: Exception) -> Response:
     """FastAPI's own message names no cause."""
-    cause = "it is nested too deeply" if isinstance(error.__cause__, RecursionError) else error.__cause__ or error
+    cause: object = error.__cause__ or error
+    if isinstance(cause, RecursionError):
+        cause = f"it is nested too deeply; a field may have at most {MAX_NESTING} levels"
     return JSONResponse({"detail": f"the body cannot be read as JSON: {cause}"}, 400)
 
 

@@ -1,18 +1,21 @@
-"""What every request passes through: caps on its size and time, the origin rule, and the log of slow ones."""
+"""What every request passes through: caps on its size and time, rules for URLs and origins, and a log of slow ones."""
 
 import asyncio
 import json
 import logging
 import time
 from dataclasses import dataclass
+from urllib.parse import parse_qsl
 
 from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
 from starlette.middleware.cors import CORSMiddleware
 from starlette.requests import HTTPConnection
+from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from harrow.errors import HarrowError
+from harrow.errors import HarrowError, Invalid
+from harrow.storable import HOLDS_NUL
 from harrow_api.access import identify
 from harrow_engine import notices
 from harrow_engine.farm.farm import Farm
@@ -108,24 +111,31 @@ class Guards:
             await send(message)
 
         try:
-            await self._for_origin(headers)(scope, body.receive, send_with_headers)
+            await self._for_origin(headers, _refusal_of_url(scope) or self.app)(scope, body.receive, send_with_headers)
         finally:
             room.free += body.size
         took, slow = time.monotonic() - began, self.farm.settings.server.slow_request_seconds
         if 0 < slow < took and not scope.get("harrow.waits"):
             log.warning("%s %r took %.1f s", scope["method"], scope["path"], took)
 
-    def _for_origin(self, headers: Headers) -> ASGIApp:
+    def _for_origin(self, headers: Headers, app: ASGIApp) -> ASGIApp:
         origins = self.farm.settings.access.origins
         if not origins or "origin" not in headers:
-            return self.app
+            return app
         # `*` would let any page read what a trusted network may, so it holds only where a token decides.
         announced = headers.get("access-control-request-headers", "").lower()
         if "authorization" not in headers and "authorization" not in announced:
             origins = [origin for origin in origins if origin != "*"]
-        return CORSMiddleware(
-            self.app, origins, allow_methods=["*"], allow_headers=["*"], expose_headers=["Content-Range"]
-        )
+        return CORSMiddleware(app, origins, allow_methods=["*"], allow_headers=["*"], expose_headers=["Content-Range"])
+
+
+def _refusal_of_url(scope: Scope) -> ASGIApp | None:
+    """Refuse NUL, which is the only text in a decoded URL that cannot be stored."""
+    place = "the URL's path" if "\0" in scope["path"] else None
+    if b"%00" in scope["query_string"]:
+        pairs = parse_qsl(scope["query_string"].decode(errors="replace"), keep_blank_values=True)
+        place = next((name[:100] for name, value in pairs if "\0" in value), "the URL's query")
+    return JSONResponse({"detail": f"{place}: {HOLDS_NUL}"}, Invalid.status) if place else None
 
 
 def waits_on_purpose(scope: Scope) -> None:

@@ -95,9 +95,9 @@ def _structural(schema: Schema, definitions: dict[str, Schema]) -> Schema:
         result["items"] = _structural(schema["items"], definitions)
     if "properties" in schema:
         result["properties"] = {name: _structural(it, definitions) for name, it in schema["properties"].items()}
-    elif schema.get("additionalProperties") is True:
+    if schema.get("additionalProperties") is True:
         result["x-kubernetes-preserve-unknown-fields"] = True
-    elif "additionalProperties" in schema:
+    elif schema.get("additionalProperties"):
         result["additionalProperties"] = _structural(schema["additionalProperties"], definitions)
     return result
 
@@ -131,5 +131,7 @@ def missing_fields(kind: str, installed: Schema) -> list[str]:
 
 def _paths(schema: Schema, path: str) -> Iterator[str]:
     yield path
-    for name, inner in schema.get("items", schema).get("properties", {}).items():
-        yield from _paths(inner, f"{path}.{name}")
+    fields = schema.get("items", schema)
+    if not fields.get("x-kubernetes-preserve-unknown-fields"):  # or nothing in it is dropped
+        for name, inner in fields.get("properties", {}).items():
+            yield from _paths(inner, f"{path}.{name}")

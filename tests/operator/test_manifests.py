@@ -63,7 +63,7 @@ def test_a_template_may_not_name_what_is_the_servers(spec):
 
 @pytest.mark.parametrize("spec", [{"containers": []}, {"containers": "maya"}, {"volumes": {}}, {"securityContext": 1}])
 def test_a_misshapen_template_is_refused(spec):
-    with pytest.raises(Invalid, match="shape of a pod template"):
+    with pytest.raises(Invalid, match=rf"^template\.spec\.{min(spec)}: it m"):
         made(spec)
 
 
@@ -82,3 +82,9 @@ def test_a_blades_token_lasts_as_long_as_it_may_drain():
     spec = pod()
     token = spec["volumes"][-1]["projected"]["sources"][0]["serviceAccountToken"]
     assert token["expirationSeconds"] > spec["terminationGracePeriodSeconds"]
+
+
+def test_a_misshapen_template_that_was_stored_without_checks_is_refused_too():
+    stored = Blades.model_construct(template={"spec": {"containers": {"image": "maya"}}})
+    with pytest.raises(Invalid, match="shape of a pod template"):
+        deployment(Bucket("maya"), stored, SETTINGS)

@@ -96,7 +96,7 @@ def test_other_mapped_files_take_credentials_and_have_the_sites_types(farm):
     ids=lambda path: path[:30],
 )
 def test_nothing_outside_a_mapped_folder_is_served_and_no_token(farm, path):
-    assert get(farm, f"/tractor/{path}", farm.token).status == 404
+    assert get(farm, f"/tractor/{path}", farm.token).status == (422 if "%00" in path else 404)
 
 
 def test_only_owners_who_ask_get_mail_when_their_job_ends(farm, smtp):

@@ -1,13 +1,13 @@
 """The Job resource."""
 
 from graphlib import CycleError, TopologicalSorter
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal, NamedTuple, Self
 
 from pydantic import Field, model_validator
 
 from harrow.errors import Invalid
-from harrow.frames import MAX_OVERLAPPING_FRAMES, Chunks, overlapping_frames, written_runs
-from harrow.patterns import compile_pattern
+from harrow.frames import MAX_OVERLAPPING_FRAMES, Chunks, Runs, overlapping_frames, parse_frames, written_runs
+from harrow.patterns import check_pattern
 from harrow.placeholders import filled_size, placeholders_in
 from harrow.resources.common import (
     Count,
@@ -31,6 +31,8 @@ MAX_CHUNK = 10_000  # keeps $(FRAMES) within what the kernel allows one argument
 MAX_LAUNCH_BYTES = 4 * 2**20  # one task's command, variables and outputs, with its frames filled in
 MAX_PATTERNS = 128  # different ones, in one job
 MAX_UNMATCHED_FRAMES = 250_000  # that wait frame by frame for a step with other frames; each is looked up by itself
+MAX_AFTER_JOBS = 10_000
+MAX_SERVICE_CHARACTERS = 2**22  # the scheduler parses each step's expression joined to the job's
 MAX_WINDOW = 10_000  # each task that ends has so many others checked
 
 Phase = Literal["Pending", "Running", "Paused", "Succeeded", "Failed"]
@@ -148,14 +150,15 @@ class Step(Execution):
                     f".{field}: $(FRAME) would skip frames when chunk is {self.chunk}; "
                     "use $(FRAME_START) and $(FRAME_END)"
                 )
-        strides = self.frames and self.chunk > 1 and any(abs(run.step) > 1 for run in written_runs(self.frames))
+        runs = written_runs(self.frames) if self.frames else None
+        strides = runs and self.chunk > 1 and runs.has_strides
         words = " ".join([*self.command, *self.env.values()])
         if strides and "$(FRAME_END" in words and "FRAME_STEP" not in words and "FRAMES" not in words:
             raise Invalid(
                 ".command: from $(FRAME_START) to $(FRAME_END) would cover frames that the list steps over; "
                 "pass $(FRAME_STEP) too, or use chunk: 1"
             )
-        most = min(self.chunk, sum(map(len, written_runs(self.frames)))) if self.frames else 1
+        most = min(self.chunk, runs.total) if runs else 1
         size = filled_size(words, most) + most * sum(len(output.encode()) for output in self.outputs)
         if size > MAX_LAUNCH_BYTES:
             raise Invalid(
@@ -187,7 +190,9 @@ class JobSpec(Model):
     max_active: Count | None = Field(None, description="The most tasks that may run at once.")
     after: Time | None = Field(None, description="Start nothing before this time.")
     after_jobs: list[Text] = Field(
-        default_factory=list, description="Jobs, by name or by jid in quotes, that must succeed first."
+        default_factory=list,
+        max_length=MAX_AFTER_JOBS,
+        description="Jobs, by name or by jid in quotes, that must succeed first.",
     )
     service: ServiceText = Field("", description="What a blade must provide, besides what each step asks.")
     limits: list[Text] = Field(default_factory=list, description="Limits that every task counts against.")
@@ -218,16 +223,22 @@ class JobSpec(Model):
             if self.steps and (used := placeholders_in(texts)):
                 raise Invalid(f".{field}: $({min(used)}) is replaced only in a step's command, env and outputs")
         _check_patterns(self.steps)
-        _check_needs(self.steps, _chunks_by_name(self.steps))
+        _check_services(self.service, self.steps)
+        _check_needs(self.steps, _frames_by_name(self.steps))
         return self
 
 
-def _chunks_by_name(steps: list[Step]) -> dict[str, Chunks | None]:
+class _Frames(NamedTuple):
+    runs: Runs
+    tasks: int
+
+
+def _frames_by_name(steps: list[Step]) -> dict[str, _Frames | None]:
     """Refuses a repeated name, and more frames than one job may have."""
-    chunks: dict[str, Chunks | None] = {}
+    frames: dict[str, _Frames | None] = {}
     tasks = overlapping = 0
     for number, step in enumerate(steps):
-        if step.name in chunks:
+        if step.name in frames:
             raise Invalid(f".steps[{number}].name: two steps are named {step.name!r}")
         overlapping += overlapping_frames(step.frames) if step.frames else 0
         if overlapping > MAX_OVERLAPPING_FRAMES:
@@ -235,54 +246,66 @@ def _chunks_by_name(steps: list[Step]) -> dict[str, Chunks | None]:
                 f".steps[{number}].frames: in one job, lists whose ranges overlap may name at most "
                 f"{MAX_OVERLAPPING_FRAMES:,} frames"
             )
-        chunks[step.name] = step.chunks()
-        tasks += len(chunks[step.name] or [None])
+        runs = parse_frames(step.frames) if step.frames else None
+        count = runs.count_chunks(step.chunk) if runs else 1
+        frames[step.name] = _Frames(runs, count) if runs else None
+        tasks += count
         if tasks > MAX_TASKS:
             raise Invalid(f".steps[{number}].frames: that makes {tasks:,} tasks; a job may have {MAX_TASKS:,}")
-    return chunks
+    return frames
 
 
-def _check_needs(steps: list[Step], chunks: dict[str, Chunks | None]) -> None:
+def _check_needs(steps: list[Step], frames: dict[str, _Frames | None]) -> None:
     unmatched = 0
     for number, step in enumerate(steps):
         for place, need in enumerate(step.needs):
             field = f".steps[{number}].needs[{place}]"
-            if need.step not in chunks:
+            if need.step not in frames:
                 raise Invalid(f"{field}.step: there is no step named {need.step!r}")
             if need.frames:
-                unmatched += _unmatched_frames(field, need.frames, chunks[step.name], chunks[need.step])
+                unmatched += _unmatched_frames(field, need.frames, frames[step.name], frames[need.step])
             if unmatched > MAX_UNMATCHED_FRAMES:
                 raise Invalid(
                     f"{field}.frames: in one job, at most {MAX_UNMATCHED_FRAMES:,} frames may wait frame by frame "
                     "for a step with other frames; give both steps the same frames, or wait for the whole step"
                 )
     try:
-        TopologicalSorter({step.name: [need.step for need in step.needs] for step in steps}).prepare()
+        TopologicalSorter({step.name: dict.fromkeys(need.step for need in step.needs) for step in steps}).prepare()
     except CycleError as error:
         cycle = error.args[1][::-1]
-        number = list(chunks).index(cycle[0])
+        number = list(frames).index(cycle[0])
         raise Invalid(f".steps[{number}].needs: a cycle: {' needs '.join(cycle[:20])}") from None
+
+
+def _check_services(service: str, steps: list[Step]) -> None:
+    if sum(len(service) + len(text) for text in {step.service for step in steps}) > MAX_SERVICE_CHARACTERS:
+        raise Invalid(
+            f".steps: their different service expressions, each with the job's added, may have "
+            f"{MAX_SERVICE_CHARACTERS:,} characters in all"
+        )
 
 
 def _check_patterns(steps: list[Step]) -> None:
     seen: set[str] = set()
     for number, step in enumerate(steps):
         for place, pattern in enumerate(step.fail_on):
+            if pattern in seen:
+                continue
             seen.add(pattern)
             try:
                 if len(seen) > MAX_PATTERNS:
                     raise Invalid(f"a job may have {MAX_PATTERNS} different patterns")
-                compile_pattern(pattern)
+                check_pattern(pattern)
             except Invalid as error:
                 raise Invalid(f".steps[{number}].failOn[{place}]: {error}") from None
 
 
-def _unmatched_frames(field: str, window: FrameWindow, waiting: Chunks | None, needed: Chunks | None) -> int:
+def _unmatched_frames(field: str, window: FrameWindow, waiting: _Frames | None, needed: _Frames | None) -> int:
     if waiting is None or needed is None:
         raise Invalid(f"{field}.frames: waiting frame by frame needs frames on both steps")
-    if min(window.before + window.after, len(waiting)) > MAX_WINDOW:
+    if min(window.before + window.after, waiting.tasks) > MAX_WINDOW:
         raise Invalid(f"{field}.frames: before and after may span {MAX_WINDOW:,} frames; wait for the whole step")
-    return 0 if needed.covers(waiting) else sum(map(len, waiting.runs))
+    return 0 if needed.runs.covers(waiting.runs) else waiting.runs.total
 
 
 class TaskCounts(Model):

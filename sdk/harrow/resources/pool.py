@@ -1,12 +1,13 @@
 """The Pool resource."""
 
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
 from harrow.errors import Invalid
 from harrow.resources.common import Count, Model, Name, Resource, Resources, Seconds, Slots, Status, Text
 from harrow.resources.job import Environment
+from harrow.resources.template import TEMPLATE, shaped
 
 
 class Size(Model):
@@ -39,8 +40,8 @@ class Blades(Model):
     max_life_seconds: Seconds = Field(
         7200, description="After this long a blade takes nothing new, finishes and goes. 0 means never."
     )
-    template: dict[str, Any] = Field(
-        default_factory=dict, description="A pod template. Its first container is the renderer's unmodified image."
+    template: Annotated[dict[str, Any], AfterValidator(shaped)] = Field(
+        default_factory=dict, json_schema_extra=TEMPLATE
     )
     sizes: list[Size] = Field(
         default_factory=list, max_length=32, description="Sizes of blade, small to large. Each scales by itself."

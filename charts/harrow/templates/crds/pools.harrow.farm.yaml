@@ -124,6 +124,181 @@ spec:
                   template:
                     description: A pod template. Its first container is the renderer's unmodified image.
                     type: object
+                    properties:
+                      metadata:
+                        description: The pod's metadata.
+                        type: object
+                        properties:
+                          labels:
+                            description: Harrow adds its own.
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          annotations:
+                            description: Harrow adds its own.
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                        x-kubernetes-preserve-unknown-fields: true
+                      spec:
+                        description: A pod's spec. It may have any field that a pod has.
+                        type: object
+                        properties:
+                          containers:
+                            description: The first is the renderer, in which the blade runs.
+                            minItems: 1
+                            type: array
+                            items:
+                              type: object
+                              properties:
+                                name:
+                                  description: Unique within the pod. The renderer's is blade by default.
+                                  type: string
+                                image:
+                                  description: The image to run.
+                                  type: string
+                                env:
+                                  description: Environment variables.
+                                  type: array
+                                  items:
+                                    type: object
+                                    x-kubernetes-preserve-unknown-fields: true
+                                volumeMounts:
+                                  description: Where volumes appear.
+                                  type: array
+                                  items:
+                                    type: object
+                                    x-kubernetes-preserve-unknown-fields: true
+                                resources:
+                                  description: A size's resources replace the renderer's.
+                                  type: object
+                                  properties:
+                                    requests:
+                                      description: What the container is sure to get.
+                                      type: object
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    limits:
+                                      description: The most that it may use. The renderer's are the blade's capacity.
+                                      type: object
+                                      x-kubernetes-preserve-unknown-fields: true
+                                  x-kubernetes-preserve-unknown-fields: true
+                                securityContext:
+                                  description: What it leaves out is filled in to meet the restricted Pod Security level.
+                                  type: object
+                                  properties:
+                                    runAsUser:
+                                      description: The user's number. 65532 by default.
+                                      type: integer
+                                    runAsGroup:
+                                      description: The group's number. 65532 by default.
+                                      type: integer
+                                    runAsNonRoot:
+                                      description: Whether root is refused.
+                                      type: boolean
+                                    privileged:
+                                      description: Whether a container has the node's privileges.
+                                      type: boolean
+                                  x-kubernetes-preserve-unknown-fields: true
+                              x-kubernetes-preserve-unknown-fields: true
+                          initContainers:
+                            description: They run before the blade starts.
+                            type: array
+                            items:
+                              type: object
+                              properties:
+                                name:
+                                  description: Unique within the pod. The renderer's is blade by default.
+                                  type: string
+                                image:
+                                  description: The image to run.
+                                  type: string
+                                env:
+                                  description: Environment variables.
+                                  type: array
+                                  items:
+                                    type: object
+                                    x-kubernetes-preserve-unknown-fields: true
+                                volumeMounts:
+                                  description: Where volumes appear.
+                                  type: array
+                                  items:
+                                    type: object
+                                    x-kubernetes-preserve-unknown-fields: true
+                                resources:
+                                  description: A size's resources replace the renderer's.
+                                  type: object
+                                  properties:
+                                    requests:
+                                      description: What the container is sure to get.
+                                      type: object
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    limits:
+                                      description: The most that it may use. The renderer's are the blade's capacity.
+                                      type: object
+                                      x-kubernetes-preserve-unknown-fields: true
+                                  x-kubernetes-preserve-unknown-fields: true
+                                securityContext:
+                                  description: What it leaves out is filled in to meet the restricted Pod Security level.
+                                  type: object
+                                  properties:
+                                    runAsUser:
+                                      description: The user's number. 65532 by default.
+                                      type: integer
+                                    runAsGroup:
+                                      description: The group's number. 65532 by default.
+                                      type: integer
+                                    runAsNonRoot:
+                                      description: Whether root is refused.
+                                      type: boolean
+                                    privileged:
+                                      description: Whether a container has the node's privileges.
+                                      type: boolean
+                                  x-kubernetes-preserve-unknown-fields: true
+                              x-kubernetes-preserve-unknown-fields: true
+                          volumes:
+                            description: What containers can mount.
+                            type: array
+                            items:
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                          imagePullSecrets:
+                            description: The farm's own are added.
+                            type: array
+                            items:
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                          nodeSelector:
+                            description: A size's is added.
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          tolerations:
+                            description: A size's are added.
+                            type: array
+                            items:
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                          securityContext:
+                            description: What it leaves out is filled in to meet the restricted Pod Security level.
+                            type: object
+                            properties:
+                              runAsUser:
+                                description: The user's number. 65532 by default.
+                                type: integer
+                              runAsGroup:
+                                description: The group's number. 65532 by default.
+                                type: integer
+                              runAsNonRoot:
+                                description: Whether root is refused.
+                                type: boolean
+                              privileged:
+                                description: Whether a container has the node's privileges.
+                                type: boolean
+                            x-kubernetes-preserve-unknown-fields: true
+                          serviceAccountName:
+                            description: The blades' own account by default.
+                            type: string
+                          serviceAccount:
+                            description: The older name of serviceAccountName.
+                            type: string
+                        x-kubernetes-preserve-unknown-fields: true
                     x-kubernetes-preserve-unknown-fields: true
                   sizes:
                     description: Sizes of blade, small to large. Each scales by itself.
