@@ -137,6 +137,8 @@ class Connection:
     def _refusal(self, method: str, reply: Reply) -> errors.HarrowError:
         if method != "GET" and reply.status in (502, 504):  # a proxy passed it on, and heard nothing
             return self._unanswered(f"HTTP {reply.status}")
+        if reply.status == 400 and reply.headers.get("Content-Type", "").startswith("text/plain"):
+            return errors.HarrowError(f"{self.url} answered HTTP 400: {reply.body[:200].decode(errors='replace')}")
         try:
             message = str(json.loads(reply.body)["detail"])
         except (ValueError, KeyError, TypeError):

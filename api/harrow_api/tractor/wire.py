@@ -22,8 +22,8 @@ from harrow_api.tractor.script.statements import MAX_BYTES
 
 # The client looks for "Server:" in this letter case. Without it, or at versions 1.0 to 1.5, it evals the reply.
 SERVER = (b"Server", b"Harrow/2.4")
-MAX_HEAD_BYTES = 2**20  # a list of jids can be long
-LONG_HEAD_BYTES = 2**16
+MAX_HEAD_BYTES = 2**16  # a sign-on proxy's cookies and groups can pass h11's default of 16 KiB
+MAX_TRACTOR_HEAD_BYTES = 2**20  # a list of jids can be long
 MOST_LONG_HEADS = 32  # arriving at once, since nobody has been admitted yet
 HEAD_SECONDS = 20  # for any request, native ones too: uvicorn would wait for ever
 STALL_SECONDS = 55  # the client's own time-out for sending
@@ -67,6 +67,26 @@ def _pairs(encoded: bytes) -> dict[str, str]:
     return dict(parse_qsl(encoded.decode(errors="replace"), keep_blank_values=True))
 
 
+class _Connection(h11.Connection):
+    """h11 limits only a head that is still incomplete, so by itself it takes any that arrives in one read."""
+
+    head_is_measured = False  # the next one, by Tractor's limit
+    refusal = ""
+
+    def next_event(self) -> Any:
+        if self.their_state is h11.IDLE and not self.head_is_measured:
+            unread = self.trailing_data[0]
+            if len(unread) >= MAX_HEAD_BYTES and not _HEAD_END.search(unread, 0, MAX_HEAD_BYTES):
+                self.refusal = _too_long(f"{MAX_HEAD_BYTES // 2**10} KiB")
+                raise h11.RemoteProtocolError(self.refusal)
+        self.head_is_measured = False
+        return super().next_event()
+
+
+def _too_long(limit: str) -> str:
+    return f"A request's URL and headers may have at most {limit}."
+
+
 class Protocol(H11Protocol):
     """For uvicorn's `http` option. It builds on h11 because httptools would lower-case the Server header."""
 
@@ -74,6 +94,7 @@ class Protocol(H11Protocol):
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
         super().__init__(*arguments, **options)
+        self.conn: _Connection = _Connection(h11.SERVER, MAX_HEAD_BYTES)
         self._receive: Callable[[bytes], None] = self._receive_head
         self._timer: asyncio.TimerHandle | None = None
         self._head = bytearray()
@@ -94,6 +115,9 @@ class Protocol(H11Protocol):
         self._long_heads.discard(self)
         super().connection_lost(exc)
 
+    def send_400_response(self, msg: str) -> None:
+        super().send_400_response(self.conn.refusal or msg)
+
     def _drop(self) -> None:
         if self.transport:  # there is none if the TLS handshake failed
             self.transport.close()
@@ -107,11 +131,12 @@ class Protocol(H11Protocol):
         self._head += data
         if not any(start.startswith(self._head[: len(start)]) for start in _STARTS):
             self._pass_on(bytes(self._head))
-        elif end := _HEAD_END.search(self._head, searched, MAX_HEAD_BYTES):
+        elif end := _HEAD_END.search(self._head, searched, MAX_TRACTOR_HEAD_BYTES):
+            self.conn.head_is_measured = True
             self._mend(bytes(self._head[: end.end()]), bytes(self._head[end.end() :]))
-        elif len(self._head) >= MAX_HEAD_BYTES:
-            self.send_400_response(f"A request's URL and headers may have at most {MAX_HEAD_BYTES} bytes.")
-        elif len(self._head) > LONG_HEAD_BYTES:
+        elif len(self._head) >= MAX_TRACTOR_HEAD_BYTES:
+            self.send_400_response(_too_long(f"{MAX_TRACTOR_HEAD_BYTES // 2**20} MiB"))
+        elif len(self._head) > MAX_HEAD_BYTES:
             self._long_heads.add(self)
             if len(self._long_heads) > MOST_LONG_HEADS:
                 self.send_400_response("Too many requests with very long URLs are arriving at once; try again.")

@@ -16,7 +16,6 @@ from harrow_blade.messages import MAX_FRAME_BYTES
 from harrow_cli.server import process
 from harrow_engine.settings.server import ServerSettings
 
-MAX_HEAD_BYTES = 2**16  # a sign-on proxy's cookies and groups can pass the default of 16 KiB
 SHUTDOWN_SECONDS = 1  # for open requests; a long poll or a blade simply comes back
 
 
@@ -55,7 +54,6 @@ async def answering(app: ASGIApp, listener: socket.socket, settings: ServerSetti
     config = uvicorn.Config(
         hang_up_if_cancelled,
         http=wire.Protocol,
-        h11_max_incomplete_event_size=MAX_HEAD_BYTES,
         ws=Channel,
         ws_max_size=MAX_FRAME_BYTES,
         ws_ping_interval=None,
