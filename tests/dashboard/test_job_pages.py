@@ -226,3 +226,12 @@ def test_the_timeline_and_the_job_show_a_missed_deadline(page, farm):
     expect(page.locator("main")).to_contain_text("It will miss its deadline")
     expect(page.locator(".job-head")).to_contain_text("Finish≈")
     farm.api.delete(f"/jobs/{jid}")
+
+
+@pytest.mark.parametrize(("deadline", "year"), [("0001-01-01T00:00:00Z", "1"), ("9999-12-31T23:59:59Z", "9999|10000")])
+def test_a_far_deadline_is_shown_with_its_year(page, farm, deadline, year):
+    jid = farm.submit(job("true", name="far", paused=True, deadline=deadline))
+    page.get_by_role("link", name="far", exact=True).click()
+    shown = page.locator(".job-head dl div").filter(has_text="Deadline").locator("time")
+    expect(shown).to_have_text(re.compile(rf"(Jan|Dec).* ({year})$"))
+    farm.api.delete(f"/jobs/{jid}")

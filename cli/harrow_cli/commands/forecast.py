@@ -12,6 +12,8 @@ from harrow_cli.options import SHOWN, all_rows, data_option
 from harrow_cli.output import as_data, duration, note
 from harrow_cli.selection import complete_jobs
 
+HALF_A_YEAR = 183 * 86400  # past it, a date without its year would mislead
+
 
 @click.command()
 @click.argument("job", required=False, shell_complete=complete_jobs)
@@ -67,8 +69,12 @@ def _change(job: Any) -> str:
 
 def _columns(now: float, what_if: bool) -> views.Columns:
     def clock(seconds: float | None) -> str:
-        today = time.localtime(seconds)[:3] == time.localtime(now)[:3]
-        return "" if seconds is None else time.strftime("%H:%M" if today else "%b %d %H:%M", time.localtime(seconds))
+        if seconds is None:
+            return ""
+        then, today = time.localtime(seconds), time.localtime(now)
+        if abs(seconds - now) > HALF_A_YEAR:
+            return f"{then.tm_year:04}-{then.tm_mon:02}-{then.tm_mday:02}"
+        return time.strftime("%H:%M" if then[:3] == today[:3] else "%b %d %H:%M", then)
 
     def remark(job: Any) -> str:
         late = job["lateBecause"] and f"misses its deadline, {clock(job['deadline'])}"

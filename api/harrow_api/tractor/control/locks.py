@@ -18,7 +18,7 @@ def locked(who: str, now: float, note: str) -> dict[str, str | None]:
 
 def time_of(job: Job) -> float | None:
     if job.locked_by:
-        with suppress(ValueError):
+        with suppress(ValueError, OverflowError):
             return datetime.fromisoformat(job.resource.metadata.annotations.get(_TIME, "")).timestamp()
     return None
 

@@ -4,6 +4,8 @@ const two = (value) => String(Math.floor(value)).padStart(2, "0");
 const counts = new Intl.NumberFormat();
 const clocks = new Intl.DateTimeFormat(undefined, { hour: "2-digit", minute: "2-digit", hourCycle: "h23" });
 const days = new Intl.DateTimeFormat(undefined, { month: "short", day: "numeric" });
+const years = new Intl.DateTimeFormat(undefined, { year: "numeric", month: "short", day: "numeric" });
+const HALF_A_YEAR = 183 * 86400; // past it, a date without its year would mislead
 
 export const number = (value) => counts.format(value);
 export const plural = (count, word) => `${number(count)} ${word}${count === 1 ? "" : "s"}`;
@@ -24,9 +26,10 @@ export function bytes(size) {
   return `${+value.toFixed(value < 10 ? 1 : 0)} ${["B", "KiB", "MiB", "GiB", "TiB"][power]}`;
 }
 
-/** The time of day, after the date unless that is today. */
+/** The time of day, after the date unless that is today. A far time is only its date, with the year. */
 export function moment(seconds) {
   const date = new Date(seconds * 1000);
+  if (Math.abs(seconds - Date.now() / 1000) > HALF_A_YEAR) return years.format(date);
   const today = date.toDateString() === new Date().toDateString();
   return today ? clocks.format(date) : `${days.format(date)}, ${clocks.format(date)}`;
 }

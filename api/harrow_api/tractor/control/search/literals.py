@@ -3,7 +3,7 @@
 import csv
 import re
 from contextlib import suppress
-from datetime import datetime
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from harrow.errors import Invalid
@@ -14,6 +14,10 @@ _AMOUNT = re.compile(r"([-+]?(?:[0-9]{1,18}(?:\.[0-9]*)?|\.[0-9]+))([a-z]*)")
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
 _GIGABYTES = {unit + end: 1024.0**power for power, unit in enumerate("kmgtp", -2) for end in ("", "b")}
 _UNITS: dict[Kind, dict[str, Any]] = {Kind.SECONDS: _SECONDS, Kind.GIGABYTES: {"b": 1024.0**-3, **_GIGABYTES}}
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_FIRST = datetime(1, 1, 1, tzinfo=UTC).timestamp()
+_LAST = datetime(9999, 12, 31, 23, 59, 59, tzinfo=UTC).timestamp()
+_MARGIN = 3 * 86400  # a zone is up to a day from UTC, and Python looks a day further for a change of the clocks
 _DATE = re.compile(
     r"(?:(\d\d?)/(\d\d?)(?:/(\d\d|\d{4}))?(?:[|. ]|$))?(?:(\d\d?)(?=[:ap])(?::(\d\d)(?::(\d\d))?)?([ap]m)?)?", re.ASCII
 )
@@ -76,4 +80,8 @@ def array_text(elements: list[Any]) -> str:
 
 def time_text(seconds: float) -> str:
     """As PostgreSQL writes it: `2018-07-22 14:17:13.046+02`."""
-    return datetime.fromtimestamp(seconds).astimezone().isoformat(" ", "milliseconds").removesuffix(":00")
+    if _FIRST + _MARGIN < seconds < _LAST - _MARGIN:
+        time = datetime.fromtimestamp(seconds).astimezone()
+    else:  # programs send these for "unset" and "never", and local time might leave the years 1 to 9999
+        time = _EPOCH + timedelta(seconds=min(max(seconds, _FIRST), _LAST))
+    return time.isoformat(" ", "milliseconds").removesuffix(":00")
