@@ -4,6 +4,7 @@ import os
 import socket
 import subprocess
 import sys
+import textwrap
 from contextlib import suppress
 from pathlib import Path
 
@@ -23,7 +24,7 @@ def free_port():
 
 def job(*command, name="job", frames=None, steps=None, **spec):
     """A manifest with one step, unless `steps` is given."""
-    steps = steps or [{"name": "main", "command": list(command), "frames": frames}]
+    steps = steps or [{"name": "main", "command": list(command)} | ({} if frames is None else {"frames": frames})]
     return {
         "apiVersion": "harrow.farm/v1alpha1",
         "kind": "Job",
@@ -32,8 +33,13 @@ def job(*command, name="job", frames=None, steps=None, **spec):
     }
 
 
+def constant(name, value):
+    """A line for a prelude, which changes a module's constant. The server does not start if there is no such name."""
+    return f"import unittest.mock; unittest.mock.patch({name!r}, {value!r}).start()\n"
+
+
 class Farm:
-    """`api` is an admin's client, rooted at /api/v1."""
+    """`api` is an admin's client, rooted at /api/v1. `harrow` is the program that it starts from now on."""
 
     def __init__(self, folder, *arguments, settings=None):
         self.folder, self.data, self.port = folder, folder / "data", free_port()
@@ -42,23 +48,43 @@ class Farm:
         self.settings_file = folder / "settings.yaml"
         self.settings_file.write_text(yaml.safe_dump(settings or {}))
         self.arguments = ["--settings", str(self.settings_file), *map(str, arguments)]
+        self.harrow, self.prelude = HARROW, ""
         self.processes, self.clients = [], []
 
-    def start(self):
+    def launch(self, prelude=""):
+        """Starts the server without waiting for it. `prelude` is Python, which runs first in that process."""
+        self.prelude = textwrap.dedent(prelude)
         self.server = self.spawn(
             "server", "serve", "--data", self.data, "--listen", f"127.0.0.1:{self.port}", *self.arguments
         )
 
+    def server_program(self, prelude):
+        if not prelude:
+            return [self.harrow]
+        script = f"{prelude}\nimport runpy; runpy.run_path({self.harrow!r}, run_name='__main__')"
+        return [Path(self.harrow).with_name("python"), "-P", "-c", script]
+
+    def start(self, prelude=""):
+        self.launch(prelude)
+
         def ready():
-            assert self.server.poll() is None, self.output("server")
             with suppress(httpx.TransportError):
                 return probe.get("/readyz").is_success
 
         probe = self.client(None, root="")
-        wait_until(ready, "the server to answer", 60)
+        self.until(ready, "the server to answer", 60)
         self.token = (self.data / "token").read_text().strip()
         self.api = self.client(self.token)
         return self
+
+    def until(self, condition, what="the condition", seconds=30):
+        """Like `wait_until`, but fails at once if the server ends."""
+
+        def holds():
+            assert self.server.poll() is None, f"the server has ended:\n{self.output('server')}"
+            return condition()
+
+        return wait_until(holds, what, seconds)
 
     def leads(self):
         with suppress(httpx.TransportError):
@@ -69,8 +95,9 @@ class Farm:
         self.server.wait()
 
     def spawn(self, name, *arguments, env=None):
+        program = self.server_program(self.prelude) if name == "server" else [self.harrow]
         with (self.folder / f"{name}.log").open("ab") as log:
-            command, env = [HARROW, *map(str, arguments)], os.environ | (env or {})
+            command, env = [*program, *map(str, arguments)], os.environ | (env or {})
             self.processes.append(
                 subprocess.Popen(command, stdout=log, stderr=log, env=env, cwd=self.folder, start_new_session=True)
             )
@@ -89,9 +116,9 @@ class Farm:
     def new_token(self, name, role="user"):
         return self.api.post("/tokens", json={"name": name, "role": role}).raise_for_status().json()["token"]
 
-    def blade(self, *arguments, name="blade1", slots=2):
+    def blade(self, *arguments, name="blade1", slots=2, token=None):
         """Returns its process once it has joined."""
-        env = {"HARROW_URL": self.url, "HARROW_TOKEN": (self.data / "blade-token").read_text().strip()}
+        env = {"HARROW_URL": self.url, "HARROW_TOKEN": token or (self.data / "blade-token").read_text().strip()}
         process = self.spawn(name, "blade", "--name", name, "--slots", slots, *arguments, env=env)
         wait_until(lambda: self.api.get(f"/blades/{name}").json().get("state", "sick") != "sick", f"{name} to join")
         return process
