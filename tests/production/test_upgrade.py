@@ -30,9 +30,7 @@ SCRIPTS = {
         Task movie -subtasks {Task maker -cmds {RemoteCmd {sh expand} -expand 1}} -cmds {RemoteCmd {sh work movie}}
     }""",
 }
-FAILING_SCRIPT = """Job -title NAME -cleanup {RemoteCmd {sh work NAME-cleanup}} -subtasks {
-    Task comp -cmds {RemoteCmd {sh work NAME-first}; RemoteCmd {sh fragile NAME-second}}
-}"""
+FAILING_TASK = "Task comp -cmds {RemoteCmd {sh work NAME-first}; RemoteCmd {sh fragile NAME-second}}"
 RENDERED = "".join(f"{line}\n" for line in [*range(1, 2001), "half a line", *range(2001, 4001)])
 
 # In order of jid
@@ -93,8 +91,13 @@ class Studio(Farm):
     def add(self, user, name, command, **spec):
         self.jids[name] = user.submit(self.manifest(name, command, **spec))["status"]["jid"]
 
-    def spool(self, name, script):
-        self.jids[name] = spool(self.port, script.replace("NAME", name), owner="alice", cwd=self.folder)
+    def spool(self, name, task, options=""):
+        script = f"Job -title NAME {options} -subtasks {{{task}}}".replace("NAME", name)
+        self.jids[name] = spool(self.port, script, owner="alice", cwd=self.folder)
+
+    def recover(self, name):
+        """Retries the first task from the command that failed."""
+        self.tractor(f"queue?q=tretry&jid={self.jids[name]}&tid=1&recover=1")
 
     def end_of(self, name):
         return self.admin.wait(self.jids[name], timeout=60)["status"]["phase"]
@@ -143,11 +146,11 @@ def make_history(studio):
     studio.add(admin, "skipped", "fragile skipped")
     studio.add(admin, "halted", "fragile halted$(FRAME)", frames="1-5", haltAfter=2, maxActive=1)
     jids["spooled"] = int(alice.cli("submit", "shot.alf", "--name", "spooled").split()[0])
-    studio.spool("spooled-failed", FAILING_SCRIPT)
+    studio.spool("spooled-failed", FAILING_TASK, "-cleanup {RemoteCmd {sh work NAME-cleanup}}")
     studio.add(alice, "follower", "work follower", afterJobs=["failed"])
     studio.add(alice, "paused", "work paused", paused=True)
     studio.add(alice, "deleted", "work deleted$(FRAME)", frames="1-2")
-    studio.spool("spooled-deleted", "Job -title NAME -subtasks {Task comp -cmds {RemoteCmd {sh fragile NAME}}}")
+    studio.spool("spooled-deleted", FAILING_TASK)
 
     ends = {name: studio.end_of(name) for name in jids if name not in ("follower", "paused")}
     assert [name for name in ends if ends[name] == "Succeeded"] == ["succeeded", "spooled", "deleted"]
@@ -221,7 +224,7 @@ def test_renders_go_on_through_the_upgrade_and_each_runs_once_with_its_whole_log
     studio.add(admin, "long", "render long$(FRAME) upgraded", frames="1-4", limits=["nuke"])  # two at a time
     studio.add(admin, "short", "render short stopped")
     commands = "RemoteCmd {sh work prepare}; RemoteCmd {sh render script upgraded}; RemoteCmd {sh work publish}"
-    studio.spool("script", f"Job -title NAME -subtasks {{Task shot -cmds {{{commands}}}}}")
+    studio.spool("script", f"Task shot -cmds {{{commands}}}")
     studio.add(admin, "next", "work next", afterJobs=["long", "succeeded"])
     renders = [(studio.jids[name], tid) for name, tid in (("long", 1), ("long", 2), ("short", 1), ("script", 1))]
     wait_until(lambda: all(admin.log(*task).endswith("half a ") for task in renders), "the renders to be under way")
@@ -275,7 +278,7 @@ def test_old_failed_jobs_are_retried_from_where_they_failed_and_release_what_wai
     studio.upgrade()
     (studio.folder / "mended").touch()
     studio.alice.cli("retry", "failed")
-    studio.tractor(f"queue?q=tretry&jid={studio.jids['spooled-failed']}&tid=1&recover=1")
+    studio.recover("spooled-failed")
     studio.admin.act("retry", "halted")
     studio.alice.act("retry", "succeeded", [2])
     studio.alice.resume("paused")
@@ -311,9 +314,9 @@ def test_jobs_deleted_before_or_after_the_upgrade_come_back_with_their_tasks_and
         assert not changes(seen[name]["job", jids[name]]["spec"], alice.job(jids[name])["spec"])
 
     (studio.folder / "mended").touch()
-    alice.act("retry", jids["spooled-deleted"])
+    studio.recover("spooled-deleted")
     assert studio.end_of("spooled-deleted") == "Succeeded"
-    assert studio.ledger() == before + Counter(["spooled-failed-cleanup", "spooled-deleted"])
+    assert studio.ledger() == before + Counter(["spooled-failed-cleanup", "spooled-deleted-second"])
 
 
 def test_new_jobs_take_no_old_jid_or_name_and_run_under_the_old_policy_and_tokens(studio):
