@@ -1,3 +1,4 @@
+import logging
 import os
 
 import pytest
@@ -6,6 +7,8 @@ from hypothesis import settings
 from tests.support.postgres import Postgres
 from tests.support.processes import Farm
 from tests.support.tls import self_signed
+
+FAULT = "a fault in "
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -19,8 +22,16 @@ for variable in (
     os.environ.pop(variable, None)
 
 
+@pytest.fixture(autouse=True)
+def no_hidden_faults(request, caplog):
+    """The farm contains its own errors, so only its log shows them. A test that causes one is marked `faulty`."""
+    yield
+    faults = [it for it in caplog.get_records("call") if it.levelno >= logging.ERROR and FAULT in it.getMessage()]
+    assert not faults or request.node.get_closest_marker("faulty"), "\n".join(map(caplog.handler.format, faults))
+
+
 @pytest.fixture
-def start_farm(tmp_path_factory):
+def start_farm(tmp_path_factory, request):
     """Call it with arguments for `harrow serve`, and `settings=`."""
     farms = []
 
@@ -31,6 +42,8 @@ def start_farm(tmp_path_factory):
     yield start
     for farm in farms:
         farm.close()
+    for farm in () if request.node.get_closest_marker("faulty") else farms:
+        assert FAULT not in farm.output("server"), farm.output("server")
 
 
 @pytest.fixture

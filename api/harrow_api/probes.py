@@ -14,13 +14,16 @@ router = APIRouter(dependencies=[ANYONE], tags=["probes"], default_response_clas
 
 @router.get("/healthz")
 async def alive() -> str:
-    """The process exits when one of its loops ends, so an answer means that all of them run."""
+    """An answer means that the event loop turns."""
     return "ok\n"
 
 
 @router.get("/readyz")
 async def ready(request: Request) -> PlainTextResponse:
-    troubles = [trouble for check in services_of(request).checks if (trouble := check())]
+    """The chart's Services go by who leads and not by this, so blades and readers still reach a server in trouble."""
+    services = services_of(request)
+    store = services.engine.store_trouble and f"the store cannot be written: {services.engine.store_trouble}"
+    troubles = list(filter(None, [store, *(check() for check in services.checks)]))
     return PlainTextResponse("\n".join(troubles or ["ok"]) + "\n", 503 if troubles else 200)
 
 

@@ -12,6 +12,7 @@ from harrow_engine.engine import Engine
 from harrow_engine.farm.farm import Farm
 from harrow_engine.forecast.forecaster import Forecaster
 from harrow_engine.identity import Authenticator
+from harrow_engine.job_cache import JobCache
 
 
 @dataclass
@@ -28,6 +29,10 @@ class Services:
     @property
     def farm(self) -> Farm:
         return self.engine.farm
+
+    @property
+    def jobs(self) -> JobCache:
+        return self.desk.jobs
 
 
 def services_of(connection: HTTPConnection) -> Services:

@@ -3,49 +3,58 @@
 import asyncio
 import json
 import secrets
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Awaitable, Callable, Iterable
+from contextlib import suppress
+from functools import partial
+from typing import Any, TypeVar
+from weakref import WeakKeyDictionary
 
 from harrow import resources as kinds
-from harrow.errors import Conflict, Forbidden, Invalid, NotFound
+from harrow.errors import Conflict, Forbidden, HarrowError, Invalid, NotFound
 from harrow.resources import Resource, parse_resource
 from harrow.resources.branch import normalise_path
-from harrow.resources.common import GROUP, merge_patch
-from harrow.resources.job import JobSpec
+from harrow.resources.common import Metadata, merge_patch
+from harrow.resources.job import JobSpec, check_owner
 from harrow_engine.engine import Engine
-from harrow_engine.farm import actions, jobs
+from harrow_engine.farm import actions, faults, jobs
 from harrow_engine.farm.actions import Action
 from harrow_engine.graph.nodes import Fragment
 from harrow_engine.identity import Principal
 from harrow_engine.intake import RESTORES_ANNOTATION, Intake
 from harrow_engine.policy import branch_name, is_automatic, subject
+from harrow_engine.restoring import restore, revise
 from harrow_engine.specs import Specs
+from harrow_engine.state.branch import paths_down_to
 from harrow_engine.state.job import Job
 from harrow_engine.state.limit import limit_name
-from harrow_engine.store import loading, queries
+from harrow_engine.state.summary import SUBMITTED_ANNOTATION
+from harrow_engine.store import queries, reading
 
-SUBMITTED_ANNOTATION = f"{GROUP}/submitted"  # as opposed to applied: nothing will put this Job back once it is deleted
+R = TypeVar("R", bound=Resource)
 
 
 class Desk:
     def __init__(self, engine: Engine, intake: Intake, specs: Specs) -> None:
-        self.engine, self.farm, self.intake, self.specs = engine, engine.farm, intake, specs
+        self.engine, self.farm, self.intake, self.jobs, self.specs = engine, engine.farm, intake, intake.jobs, specs
         self._restoring = asyncio.Lock()
+        self._acting: WeakKeyDictionary[Job, asyncio.Lock] = WeakKeyDictionary()
 
     # Jobs
 
-    def vet(self, job: kinds.Job, who: Principal) -> kinds.Job:
+    async def vet(self, job: kinds.Job, who: Principal) -> kinds.Job:
         """The job as it would be submitted, with its owner filled in."""
         if job.spec.owner not in (None, who.name) and not who.wrangles:
             raise Forbidden(f"spec.owner: only a wrangler or an admin may submit for someone else; you are {who.name}")
-        self._check_names(job.spec, None)
-        manifest = _as_new(job)
-        manifest["spec"]["owner"] = job.spec.owner or who.name
-        return kinds.Job.parse(manifest)
+        await self._check_names(job.spec, None)
+        try:
+            check_owner(owner := job.spec.owner or who.name)
+        except Invalid as error:
+            raise Invalid(f"spec.owner: {error}") from None
+        return _as_new(job).model_copy(update={"spec": job.spec.model_copy(update={"owner": owner})})
 
     async def submit(self, job: kinds.Job, who: Principal, script: Fragment | None = None) -> Job:
         """A new job, under a suffixed name if its own is taken. With `script`, spec.spooled.graph is filled in here."""
-        job = self.vet(job, who)
+        job = await self.vet(job, who)
         job.metadata.annotations = job.metadata.annotations | {SUBMITTED_ANNOTATION: "true"}
         return await self._add_job(job, who, script)
 
@@ -70,21 +79,36 @@ class Desk:
                 raise NotFound(f"there is no deleted job {jid}")
             if row.live:
                 raise Conflict(f"job {jid} is still stopping its tasks")
-            archived = loading.job_from(row)
-            self.check_may_change(archived, who)
-            job = kinds.Job.parse(_as_new(archived.resource))
-            job.metadata.annotations = archived.resource.metadata.annotations | {RESTORES_ANNOTATION: str(jid)}
-            return await self._create_job(job, who, "restore")
+            deleted = await asyncio.to_thread(reading.job_from, row)
+            self.check_may_change(deleted, who)
+            if deleted.fault:
+                raise Conflict(f"job {jid} cannot be restored: {deleted.fault}")
+            return await self._create_job(_successor(deleted), who, "restore")
 
-    async def _create_job(self, job: kinds.Job, who: Principal, action: str) -> Job:
-        may_rename = action == "restore" or SUBMITTED_ANNOTATION in job.metadata.annotations
+    async def _create_job(self, job: kinds.Job, who: Principal, action: str, returning: Job | None = None) -> Job:
+        may_rename = action != "submit" or SUBMITTED_ANNOTATION in job.metadata.annotations
         stem = (f"{job.name[:240].rstrip('.-')}-" if job.name else job.metadata.generate_name) or "job-"
-        while True:
-            if not job.name or job.name in self.farm.jobs_by_name:
-                job.metadata.name = stem + secrets.token_hex(3)
+        known = self.farm.index.tree.branches
+        new_branches = [path for path in paths_down_to(normalise_path(job.spec.branch)) if path not in known]
+
+        async def create() -> Resource:
+            if await self.jobs.named(job.name) not in (None, returning):
+                raise _Taken(f"Job {job.name} exists")
             try:
-                created = await self._take(await self.specs.create(job), who, action)
-            except Conflict:
+                return await self.specs.create(job)
+            except Conflict as error:
+                raise _Taken(str(error)) from None
+
+        async def undo(created: Resource) -> None:
+            if not returning:
+                await self._remove(created)
+                await self._remove_unused(new_branches)
+
+        while True:
+            job.metadata.name = job.name or stem + secrets.token_hex(3)
+            try:
+                created = await self._write(job, create, undo, who, action)
+            except _Taken:
                 if not may_rename:
                     raise
                 job.metadata.name = None
@@ -92,17 +116,45 @@ class Desk:
                 assert created
                 return created
 
+    async def _remove_unused(self, paths: list[str]) -> None:
+        """Remove the branches that were made for a job which did not stay."""
+        for path in reversed(paths):
+            self.farm.index.refresh()
+            branch, resource = self.farm.index.tree.branches.get(path), self.farm.policy.resource("Branch", path)
+            if branch and resource and is_automatic(resource) and not (branch.jobs or branch.children):
+                await self._remove(resource)
+
+    async def _return_to_cluster(self, job: Job, who: Principal) -> None:
+        """Give a job a Job again, if Harrow took its last one out of Kubernetes."""
+        async with self._restoring:
+            if job.memo.left_cluster:
+                await self.specs.delete(job.resource)  # in case it has not quite gone yet
+                await self._create_job(_successor(job), who, "return", returning=job)
+
     async def act(
-        self, job: Job, action: Action, who: Principal, tids: Sequence[int] | None = None, dependants: bool = False
+        self, job: Job, action: Action, who: Principal, tids: Iterable[int] | None = None, dependants: bool = False
     ) -> int:
         """Returns how many tasks it applied to. Killing a whole job also pauses it."""
-        self.check_may_change(job, who)
+        self.check_may_change(self.jobs.hold(job), who)
         self.engine.check_store()
+        if job.memo.left_cluster:
+            await self._return_to_cluster(job, who)
         if action == "kill" and tids is None and job.ended is None:
             await self.edit(job.resource, {"paused": True}, who)
-        count = actions.act(self.farm, await self.engine.open(job), action, who.name, tids, dependants)
+        async with self._acting.setdefault(job, asyncio.Lock()):
+            await self.intake.recovery.mend(job)
+            await self.engine.until(job, lambda: not job.acting, None)  # one that a restart cut short
+            await self.jobs.open(job)
+            if job.fault:
+                raise Conflict(f"job {job.jid} is set aside: {job.fault}")
+            with faults.boundary(self.farm, job):
+                acting = actions.act(self.farm, job, action, who.name, tids, dependants)
+            self.engine.wake()
+            await self.engine.until(job, lambda: job.acting is not acting, None)
         await self.engine.commit()
-        return count
+        if not acting.done:
+            raise Conflict(f"the {action} was cut short: {self.jobs.hold(job).fault or 'the job was loaded again'}")
+        return acting.count
 
     def check_may_change(self, job: Job, who: Principal) -> None:
         if job.owner != who.name and not who.wrangles:
@@ -110,7 +162,7 @@ class Desk:
         if job.locked_by not in ("", who.name) and not who.wrangles:
             raise Forbidden(f"job {job.jid} is locked by {job.locked_by}")
 
-    def _check_names(self, spec: JobSpec, old: JobSpec | None) -> None:
+    async def _check_names(self, spec: JobSpec, old: JobSpec | None) -> None:
         """Refuse what would only wait. What a job already named is let be, so that it can still be edited."""
         policy = self.farm.policy
         for field, known in ("tier", policy.tiers), ("pool", policy.pools):
@@ -122,8 +174,9 @@ class Desk:
         for field, name in _limits_named(spec):
             if limit_name(name) not in policy.limits and name not in before:
                 raise Invalid(f"spec.{field}: there is no limit {name}; create the Limit first")
-        for other in spec.after_jobs:
-            if not self.farm.find_job(other) and not (old and other in old.after_jobs):
+        await self.jobs.recall(spec.after_jobs)
+        for other in [it for it in spec.after_jobs if not self.farm.find_job(it)]:
+            if not (old and other in old.after_jobs):
                 raise Invalid(f"spec.afterJobs: there is no job {other}")
 
     # Any kind
@@ -147,19 +200,21 @@ class Desk:
         """Make a resource's spec exactly this. Returns whether it was created."""
         if not resource.name:
             raise Invalid("metadata.name: applying takes a name")
+        if isinstance(resource, kinds.Job):
+            await self.jobs.named(resource.name)
         if (current := self.intake.current(resource.kind, resource.name)) is None:
             if isinstance(resource, kinds.Job):
-                await self._add_job(self.vet(resource, who), who)
+                await self._add_job(await self.vet(resource, who), who)
             else:
                 await self._create_policy(resource, who, "create", resource.spec.as_written())
             return True
-        wanted = resource.spec.as_written()
+        wanted, present = await asyncio.to_thread(lambda: (resource.spec.as_written(), current.spec.as_written()))
         if getattr(current.spec, "paused", False):  # only a manifest that says so undoes someone's pause
             wanted.setdefault("paused", True)
         if isinstance(current, kinds.Job) and current.spec.owner:
             wanted.setdefault("owner", current.spec.owner)
         metadata = {"labels": resource.metadata.labels, "annotations": resource.metadata.annotations}
-        await self.edit(current, _difference(current.spec.as_written(), wanted), who, metadata)
+        await self.edit(current, _difference(present, wanted), who, metadata)
         return False
 
     async def edit(
@@ -169,24 +224,42 @@ class Desk:
         if unknown := patch.keys() - {field.alias for field in type(current.spec).model_fields.values()}:
             raise Invalid(f"spec.{min(unknown)}: unknown field")  # even with null, which would remove nothing
         changes = {"spec": patch, "metadata": {name: value for name, value in (metadata or {}).items() if value}}
-        if isinstance(current, kinds.Job):
-            self.check_may_change(self.farm.job_with_uid(current.metadata.uid), who)
-        wanted = parse_resource(merge_patch(current.manifest(), changes))
-        if isinstance(wanted, kinds.Job) and isinstance(current, kinds.Job):
-            jobs.check_edit(current.spec, wanted.spec)
-            self._check_names(wanted.spec, current.spec)
-            if wanted.spec.after_jobs != current.spec.after_jobs:
-                jobs.check_no_cycle(self.farm, self.farm.job_with_uid(current.metadata.uid), wanted.spec.after_jobs)
+        job = await self._job_of(current)
+        if job:
+            self.check_may_change(job, who)
+        # What validation made of the patch, such as a number for "5", is what Kubernetes needs.
+        wanted, changes["spec"], back = await asyncio.to_thread(_edited, current, changes)
+        if job and isinstance(wanted, kinds.Job):
+            await self._check_names(wanted.spec, job.spec)
+            if wanted.spec.after_jobs != job.spec.after_jobs:
+                jobs.check_no_cycle(self.farm, job, wanted.spec.after_jobs)
         elif current.metadata.uid is None:
             await self._create_policy(wanted, who, "edit", patch)
             return
         else:
             self._check_policy(wanted)
-        # What validation made of the patch, such as a number for "5", is what Kubernetes needs.
-        changes["spec"] = _difference(current.spec.as_written(), wanted.spec.as_written())
-        if wanted.manifest() != current.manifest():
-            self.engine.check_store()
-            await self._take(await self.specs.patch(current, changes), who, "edit", _brief(changes["spec"]))
+        is_aside = job.fault if job else (current.kind, subject(current)) in self.farm.policy.faults
+        if not (changes["spec"] or back["metadata"] or is_aside):
+            return
+        self.engine.check_store()
+        if job and job.memo.left_cluster:
+            await self._return_to_cluster(job, who)
+            current = job.resource
+
+        async def undo(edited: Resource) -> None:
+            await self.intake.accept(await self.specs.patch(edited, back))
+
+        detail = await asyncio.to_thread(_brief, changes["spec"]) if "steps" in patch else _brief(changes["spec"])
+        await self._write(current, partial(self.specs.patch, current, changes), undo, who, "edit", detail)
+        if job and job.fault:  # nothing in it has changed, but its cause may have gone
+            await self.intake.recovery.mend(job)
+
+    async def _job_of(self, resource: Resource) -> Job | None:
+        if resource.kind != "Job":
+            return None
+        if (job := await self.jobs.named(resource.name)) and job.uid == resource.metadata.uid:
+            return job
+        raise NotFound("the job has been deleted")
 
     def _check_policy(self, resource: Resource) -> None:
         self.farm.policy.check(resource)
@@ -197,42 +270,88 @@ class Desk:
     async def _create_policy(self, resource: Resource, who: Principal, action: str, fields: dict[str, Any]) -> None:
         self.engine.check_store()
         self._check_policy(resource)
-        await self._take(await self.specs.create(parse_resource(_as_new(resource))), who, action, _brief(fields))
+        await self._write(
+            resource, partial(self.specs.create, _as_new(resource)), self._remove, who, action, _brief(fields)
+        )
 
     async def delete(self, current: Resource, who: Principal) -> None:
         if current.metadata.uid is None:
             raise Conflict(
                 f"{current.kind} {subject(current)} is built in, or comes from the settings or a branch below it"
             )
-        job = self.farm.job_with_uid(current.metadata.uid) if current.kind == "Job" else None
-        if job:
+        if job := await self._job_of(current):
             self.check_may_change(job, who)
         self.engine.check_store()
-        await self.specs.delete(current)
-        await self.intake.remove(current.kind, current.name, current.metadata.uid)
+        async with self.intake.lock(current.kind, current.name):
+            await self._remove(current)
         self.farm.record(job, who.name, "delete", "" if job else f"{current.kind} {subject(current)}")
         await self.engine.commit()
 
-    async def _take(self, resource: Resource, who: Principal, action: str, detail: str = "") -> Job | None:
-        job = await self.intake.accept(resource)
-        self.farm.record(
-            job, who.name, action, detail if job else f"{resource.kind} {subject(resource)} {detail}".strip()
-        )
-        await self.engine.commit()
+    async def _remove(self, resource: Resource) -> None:
+        await self.specs.delete(resource)
+        await self.intake.remove(resource.kind, resource.name, resource.metadata.uid)
+
+    async def _write(
+        self,
+        resource: Resource,
+        write: Callable[[], Awaitable[Resource]],
+        undo: Callable[[Resource], Awaitable[None]],
+        who: Principal,
+        action: str,
+        detail: str = "",
+    ) -> Job | None:
+        """Write a spec, bring it into force and make that durable. If a later step fails, the write is undone."""
+        lock, written = self.intake.lock(resource.kind, resource.name), None
+        try:
+            async with lock:
+                written = await write()
+                job = await self.intake.accept(written)
+            about = detail if job else f"{written.kind} {subject(written)} {detail}".strip()
+            self.farm.record(job, who.name, action, about)
+            await self.engine.commit()
+        except HarrowError:
+            if written:
+                with suppress(HarrowError):
+                    async with lock:
+                        await undo(written)
+                    await self.engine.commit()
+            raise
         return job
+
+
+class _Taken(Conflict):
+    """Another job has the name."""
 
 
 def _brief(fields: dict[str, Any]) -> str:
     return json.dumps(fields, ensure_ascii=False)[:1000]
 
 
-def _as_new(resource: Resource) -> dict[str, Any]:
+def _edited(current: Resource, changes: dict[str, Any]) -> tuple[Resource, dict[str, Any], dict[str, Any]]:
+    """Return the resource as a patch leaves it, the patch to its spec as validation reads it, and the patch back."""
+    before = current.manifest()
+    wanted = revise(current, merge_patch(before, changes))
+    if isinstance(current, kinds.Job) and isinstance(wanted, kinds.Job):
+        jobs.check_edit(current.spec, wanted.spec)
+    after = wanted.manifest()
+    back = {part: _difference(after[part], before[part]) for part in ("metadata", "spec")}
+    return wanted, _difference(before["spec"], after["spec"]), back
+
+
+def _as_new(resource: R) -> R:
     """Without what belonged to an earlier life of the resource."""
     past = dict.fromkeys(["uid", "generation", "resourceVersion", "creationTimestamp", "namespace"])
     ours = dict.fromkeys([RESTORES_ANNOTATION, SUBMITTED_ANNOTATION])
     annotations = {"annotations": ours} if resource.metadata.annotations else {}
-    manifest: dict[str, Any] = merge_patch(resource.manifest(), {"metadata": past | annotations})
-    return manifest
+    metadata = restore(Metadata, merge_patch(resource.metadata.as_written(), past | annotations))
+    return resource.model_copy(update={"metadata": metadata, "status": None})
+
+
+def _successor(job: Job) -> kinds.Job:
+    """Return a new Job that takes up an earlier one's jid, tasks and logs."""
+    successor = _as_new(job.resource)
+    successor.metadata.annotations = job.resource.metadata.annotations | {RESTORES_ANNOTATION: str(job.jid)}
+    return successor
 
 
 def _limits_named(spec: JobSpec) -> list[tuple[str, str]]:

@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+from functools import lru_cache
 from typing import Any
 
 from harrow.errors import Invalid
@@ -11,6 +12,7 @@ from harrow.resources.common import GROUP, Model, merge_patch
 from harrow.resources.limit import LimitSpec
 from harrow.resources.pool import PoolSpec
 from harrow.resources.tier import TierSpec
+from harrow_engine.restoring import restore
 from harrow_engine.settings import Settings
 
 AUTOMATIC_LABEL = f"{GROUP}/automatic"
@@ -28,6 +30,13 @@ _BUILT_IN: dict[str, dict[str, dict[str, Any]]] = {
     "Branch": {"/": {"path": "/", "createChildren": True, "solveJobs": True}},
     "Limit": {},
 }
+# In force in place of what is set aside. Whatever depends on it waits, since its caps or its software are unknown.
+_STAND_INS: dict[str, dict[str, Any]] = {
+    "Tier": {"paused": True},
+    "Pool": {},
+    "Branch": {"paused": True},
+    "Limit": {"max": 0},
+}
 
 
 def subject(resource: Resource) -> str:
@@ -39,6 +48,7 @@ def is_automatic(resource: Resource) -> bool:
     return resource.metadata.labels.get(AUTOMATIC_LABEL) == "true"
 
 
+@lru_cache(maxsize=2**14)
 def branch_name(path: str) -> str:
     """A valid and unique resource name for a branch that nobody named."""
     if path == "/":
@@ -51,10 +61,11 @@ class Policy:
     def __init__(self, settings: Settings) -> None:
         self.resources: dict[str, dict[str, Resource]] = {kind: {} for kind in _SPECS}  # by name
         self._claims: dict[tuple[str, str], dict[str, Resource]] = {}  # by kind and subject, then by name
+        self.faults: dict[tuple[str, str], str] = {}  # by kind and subject: why it is set aside
         self.configure(settings)
 
     def configure(self, settings: Settings) -> None:
-        """Nothing changes if the settings clash with a resource."""
+        """Nothing changes if the settings clash with a resource. Whatever was set aside gets another try."""
         configured: dict[str, dict[str, dict[str, Any]]] = {
             "Tier": {name: spec.as_written() for name, spec in settings.tiers.items()},
             "Pool": {name: spec.as_written() for name, spec in settings.pools.items()},
@@ -64,9 +75,15 @@ class Policy:
         base = merge_patch(_BUILT_IN, configured)
         subjects = [(kind, name) for kind in base for name in base[kind]] + list(self._claims)
         specs: dict[str, dict[str, Any]] = {kind: {} for kind in _SPECS}
+        faults = {}
         for kind, name in subjects:
-            specs[kind][name] = _layered(kind, name, base[kind].get(name), self.resource(kind, name))
-        self.settings, self._base, self.specs = settings, base, specs
+            try:
+                specs[kind][name] = _layered(kind, name, base[kind].get(name), self.resource(kind, name))
+            except Invalid as error:
+                if (kind, name) not in self.faults:
+                    raise
+                specs[kind][name], faults[kind, name] = _stand_in(kind, name), str(error)
+        self.settings, self._base, self._configured, self.specs, self.faults = settings, base, configured, specs, faults
         self.tiers: dict[str, TierSpec] = specs["Tier"]
         self.pools: dict[str, PoolSpec] = specs["Pool"]
         self.branches: dict[str, BranchSpec] = specs["Branch"]
@@ -77,15 +94,34 @@ class Policy:
         claims = self._claims.get((kind, name), {}).values()
         return min(claims, key=lambda claim: (is_automatic(claim), claim.name), default=None)
 
+    def is_customised(self, kind: str, name: str) -> bool:
+        """Whether a person's resource, or the settings, say anything about it."""
+        resource = self.resource(kind, name)
+        return name in self._configured[kind] or bool(resource and not is_automatic(resource))
+
+    def set_aside(self, kind: str, name: str, cause: str) -> str:
+        """Put a stand-in in its place. Returns the cause, which is what validation says if it has anything to say."""
+        try:
+            if resource := self.resource(kind, name):
+                _SPECS[kind].parse(resource.spec.as_written())
+        except Invalid as error:
+            cause = f"spec.{error}"
+        self.specs[kind][name], self.faults[kind, name] = _stand_in(kind, name), cause
+        return cause
+
     def check(self, resource: Resource) -> None:
         _layered(resource.kind, subject(resource), self._base[resource.kind].get(subject(resource)), resource)
 
     def put(self, resource: Resource) -> None:
         self.check(resource)
         self.remove(resource.kind, resource.name)
+        self.claim(resource)
+        self._update(resource.kind, subject(resource))
+
+    def claim(self, resource: Resource) -> None:
+        """Hold a resource without bringing it into force."""
         self.resources[resource.kind][resource.name] = resource
         self._claims.setdefault((resource.kind, subject(resource)), {})[resource.name] = resource
-        self._update(resource.kind, subject(resource))
 
     def remove(self, kind: str, name: str) -> None:
         if resource := self.resources[kind].pop(name, None):
@@ -97,6 +133,7 @@ class Policy:
 
     def _update(self, kind: str, name: str) -> None:
         base, resource = self._base[kind].get(name), self.resource(kind, name)
+        self.faults.pop((kind, name), None)
         if base is None and resource is None:
             del self.specs[kind][name]
         else:
@@ -110,4 +147,18 @@ def _layered(kind: str, name: str, base: dict[str, Any] | None, resource: Resour
     try:
         return _SPECS[kind].parse(merge_patch(*layers))
     except Invalid as error:
+        if resource and not _is_valid(kind, written):  # an earlier release took it, and so it stays in force
+            return restore(_SPECS[kind], merge_patch(*layers))
         raise Invalid(f"{kind} {name}, together with the farm's settings for it: spec.{error}") from None
+
+
+def _is_valid(kind: str, written: dict[str, Any]) -> bool:
+    try:
+        _SPECS[kind].parse(written)
+    except Invalid:
+        return False
+    return True
+
+
+def _stand_in(kind: str, name: str) -> Model:
+    return restore(_SPECS[kind], _STAND_INS[kind] | ({"path": name} if kind == "Branch" else {}))

@@ -2,18 +2,21 @@
 
 import asyncio
 import logging
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
+from contextlib import AsyncExitStack
 
-from sqlalchemy import ColumnElement, Connection, and_, delete, select, update
+from sqlalchemy import ColumnElement, Connection, and_, delete, exists, select, update
 from sqlmodel import col
 
-from harrow.errors import HarrowError
-from harrow_engine.desk import SUBMITTED_ANNOTATION, Desk
-from harrow_engine.farm.farm import HARROW
+from harrow.errors import HarrowError, NotFound, Unavailable
+from harrow_engine.desk import Desk
+from harrow_engine.farm import faults
+from harrow_engine.farm.farm import HARROW, Farm
 from harrow_engine.identity import Principal
+from harrow_engine.logs import Logs
+from harrow_engine.state import summary
 from harrow_engine.state.job import Job
-from harrow_engine.store import loading, queries
+from harrow_engine.store import archive, queries, reading
 from harrow_engine.store.tables import AttemptRow, EventRow, ExpansionRow, JobRow, ScriptRow, TaskRow
 
 log = logging.getLogger(__name__)
@@ -21,6 +24,7 @@ log = logging.getLogger(__name__)
 DAY = 86400
 ORPHAN_SCRIPT_SECONDS = DAY  # its Job may exist in Kubernetes and not have been seen yet
 FARM_EVENT_DAYS = 365
+JOBS_AT_ONCE = 200  # they share their commits, so that cleaning keeps up with a busy farm
 TASKS_PER_TRANSACTION = 20_000  # dispatch waits for the writer meanwhile
 
 _RETENTION = Principal(HARROW, "admin")
@@ -37,67 +41,99 @@ async def keep_clean(desk: Desk) -> None:
 
 async def clean(desk: Desk) -> None:
     engine, farm = desk.engine, desk.farm
-    for job in list(farm.jobs.values()):
-        if job.ended is not None and job.deleted is None:
-            with _despite_stuck_logs(job.jid):
-                await _expire(desk, job, farm.now() - max(job.ended, job.memo.restored))
+    expired = {jid: None for jid, job in farm.jobs.items() if _has_expired(farm, job)}
+    for keeping, since in _oldest_kept(farm).items():
+        expired |= dict.fromkeys(await engine.read(archive.kept_too_long, keeping, since))
+    for some in archive.in_groups(expired, JOBS_AT_ONCE):
+        await desk.jobs.recall(map(str, some))
+        outcomes = await asyncio.gather(*(_expire(desk, jid) for jid in some), return_exceptions=True)
+        if outage := next((it for it in outcomes if isinstance(it, Unavailable)), None):
+            raise outage
+        for jid, outcome in zip(some, outcomes, strict=True):
+            if outcome and not isinstance(outcome, NotFound):
+                log.warning("job %d cannot be cleaned up, and will be tried again: %s", jid, outcome)
     deleted_by = farm.now() - farm.settings.storage.keep_deleted_days * DAY
     due = and_(col(JobRow.deleted) <= deleted_by, ~col(JobRow.live))
-    for jid in await engine.read(_jids, due):
-        with _despite_stuck_logs(jid):
-            async with desk.intake.archive_lock(jid):
-                await _purge(desk, jid, due)
-    await engine.write(_sweep, farm.now())
+    for some in archive.in_groups(await engine.read(_jids, due), JOBS_AT_ONCE):
+        await _purge(desk, some, due)
+    for scripts in archive.in_groups(await engine.read(_orphan_scripts, farm.now()), JOBS_AT_ONCE):
+        await engine.write(_delete_scripts, scripts)
+    await engine.write(_delete_old_events, farm.now())
 
 
-@contextmanager
-def _despite_stuck_logs(jid: int) -> Iterator[None]:
-    """Or one file that cannot be removed would keep every later job for good."""
-    try:
-        yield
-    except OSError as error:
-        log.warning("the logs of job %d cannot be removed, and will be tried again: %s", jid, error)
+def _oldest_kept(farm: Farm) -> dict[summary.Keeping, float]:
+    days = farm.settings.storage.keep_finished_days
+    by_age: tuple[summary.Keeping, ...] = ("job", "logs") if days is not None else ()
+    return {"ttl": farm.now(), **dict.fromkeys(by_age, farm.now() - (days or 0) * DAY)}
 
 
-async def _expire(desk: Desk, job: Job, age: float) -> None:
-    days, ttl = desk.farm.settings.storage.keep_finished_days, job.spec.ttl_seconds_after_finished
-    old = age >= ttl if ttl is not None else days is not None and age >= days * DAY
-    if old and (ttl is not None or SUBMITTED_ANNOTATION in job.resource.metadata.annotations):
-        await desk.delete(job.resource, _RETENTION)
-    elif old and job.memo.logs_removed < (job.ended or 0):
-        await _remove_logs(desk, job)
-        if job.deleted is not None:  # meanwhile; its row may now be that of the job restored in its place
-            return
-        job.memo.logs_removed = desk.farm.now()
-        desk.farm.save(job)
-        desk.farm.record(job, HARROW, "remove logs", f"the job ended more than {days:g} days ago")
+def _has_expired(farm: Farm, job: Job) -> bool:
+    """Not one that is set aside, whose own wishes may be unknown."""
+    if job.ended is None or job.fault:
+        return False
+    oldest = _oldest_kept(farm).get(summary.keeping(job))
+    return oldest is not None and summary.kept_since(job) <= oldest
 
 
-async def _remove_logs(desk: Desk, job: Job) -> None:
-    tids = await desk.engine.read(queries.attempted_tids, job.jid)
-    await asyncio.to_thread(desk.engine.logs.remove, job.owner, job.jid, tids)
-
-
-async def _purge(desk: Desk, jid: int, due: ColumnElement[bool]) -> None:
-    """Logs first and the job's own row last, so that a purge that is cut short is taken up again."""
-    await desk.engine.commit()  # someone may have restored it meanwhile
-    if not (job := await desk.engine.write(_mark_as_purging, jid, due)):
+async def _expire(desk: Desk, jid: int) -> None:
+    farm, job = desk.farm, await desk.jobs.get(jid)
+    if not _has_expired(farm, job):
         return
-    await _remove_logs(desk, job)
-    for below in range(TASKS_PER_TRANSACTION, sum(job.counts) + TASKS_PER_TRANSACTION + 1, TASKS_PER_TRANSACTION):
-        await desk.engine.write(_delete_tasks, jid, below)
-    await desk.engine.write(_delete_job, jid)
+    if summary.keeping(job) != "logs":
+        await desk.delete(job.resource, _RETENTION)
+    elif await desk.engine.read(_remove_logs, desk.engine.logs, [job]):
+        desk.jobs.hold(job).memo.logs_removed = farm.now()
+        farm.save(job)
+        days = farm.settings.storage.keep_finished_days
+        farm.record(job, HARROW, "remove logs", f"the job ended more than {days:g} days ago")
+        desk.engine.wake()
+
+
+def _remove_logs(connection: Connection, logs: Logs, jobs: Iterable[Job]) -> list[Job]:
+    """Return the jobs whose logs are gone. One file that cannot be removed keeps only its own job."""
+    cleared = []
+    for job in jobs:
+        tids = queries.attempted_tids(connection, job.jid)
+        try:
+            logs.remove(job.owner, job.jid, tids)
+        except OSError as error:
+            log.warning("the logs of job %d cannot be removed, and will be tried again: %s", job.jid, error)
+        else:
+            cleared.append(job)
+    return cleared
+
+
+async def _purge(desk: Desk, jids: list[int], due: ColumnElement[bool]) -> None:
+    """Logs first and the jobs' own rows last, so that a purge that is cut short is taken up again."""
+    engine = desk.engine
+    async with AsyncExitStack() as locks:
+        for jid in jids:
+            await locks.enter_async_context(desk.intake.purge_lock(jid))
+        await engine.flush()  # someone may have restored one meanwhile
+        still_due = col(JobRow.jid).in_(jids) & due
+        await engine.write(_mark_as_purging, still_due)
+    jobs = await engine.read(_remove_logs, engine.logs, await engine.read(reading.read_jobs, still_due))
+    gone: list[int] = []
+    rows = 0
+    for job in jobs:
+        for below in range(TASKS_PER_TRANSACTION, sum(job.counts), TASKS_PER_TRANSACTION):
+            await engine.write(_delete_tasks, job.jid, below)
+        gone.append(job.jid)
+        rows += min(sum(job.counts), TASKS_PER_TRANSACTION)
+        if rows >= TASKS_PER_TRANSACTION or job is jobs[-1]:
+            await engine.write(_delete_jobs, gone)
+            gone, rows = [], 0
+    purged = {str(job.jid) for job in jobs}
+    for key in [key for key in desk.farm.documents[faults.PARKED] if key.partition("/")[0] in purged]:
+        desk.farm.remember(faults.PARKED, key, None)
 
 
 def _jids(connection: Connection, which: ColumnElement[bool]) -> list[int]:
-    return list(connection.scalars(select(col(JobRow.jid)).where(which).order_by(col(JobRow.jid))))
+    return sorted(connection.scalars(select(col(JobRow.jid)).where(which)))
 
 
-def _mark_as_purging(connection: Connection, jid: int, due: ColumnElement[bool]) -> Job | None:
-    still_due = col(JobRow.jid) == jid, due
-    connection.execute(update(JobRow).where(*still_due).values(deleted=queries.PURGING))
-    row = connection.execute(select(JobRow).where(*still_due)).first()
-    return loading.job_from(row) if row else None
+def _mark_as_purging(connection: Connection, which: ColumnElement[bool]) -> None:
+    connection.execute(update(JobRow).where(which).values(deleted=queries.PURGING))
 
 
 def _delete_tasks(connection: Connection, jid: int, below: int) -> None:
@@ -105,13 +141,23 @@ def _delete_tasks(connection: Connection, jid: int, below: int) -> None:
         connection.execute(delete(table).where(col(table.jid) == jid, col(table.tid) < below))
 
 
-def _delete_job(connection: Connection, jid: int) -> None:
-    for table in ExpansionRow, EventRow, JobRow:
-        connection.execute(delete(table).where(col(table.jid) == jid))
+def _delete_jobs(connection: Connection, jids: list[int]) -> None:
+    for table in TaskRow, AttemptRow, ExpansionRow, EventRow, JobRow:
+        connection.execute(delete(table).where(col(table.jid).in_(jids)))
 
 
-def _sweep(connection: Connection, now: float) -> None:
-    used = select(col(JobRow.script)).where(col(JobRow.script).is_not(None))
+def _orphan_scripts(connection: Connection, now: float) -> list[str]:
     old = col(ScriptRow.created) < now - ORPHAN_SCRIPT_SECONDS
-    connection.execute(delete(ScriptRow).where(old, col(ScriptRow.name).not_in(used)))
+    return list(connection.scalars(select(col(ScriptRow.name)).where(_unused(), old)))
+
+
+def _unused() -> ColumnElement[bool]:
+    return ~exists().where(col(JobRow.script) == col(ScriptRow.name))
+
+
+def _delete_scripts(connection: Connection, names: list[str]) -> None:
+    connection.execute(delete(ScriptRow).where(col(ScriptRow.name).in_(names), _unused()))
+
+
+def _delete_old_events(connection: Connection, now: float) -> None:
     connection.execute(delete(EventRow).where(col(EventRow.jid) == 0, col(EventRow.time) < now - FARM_EVENT_DAYS * DAY))

@@ -1,12 +1,14 @@
 """Where specs live. In a cluster Kubernetes holds them; without one, the engine's own copy is the only one."""
 
+import asyncio
 import uuid
 from typing import Any, Protocol
 
 from harrow.errors import Conflict, NotFound
-from harrow.resources import Resource, parse_resource
+from harrow.resources import Resource
 from harrow.resources.common import merge_patch
 from harrow_engine.intake import Intake
+from harrow_engine.restoring import revise
 
 
 class Specs(Protocol):
@@ -28,7 +30,8 @@ class StoredSpecs:
         self._intake = intake
 
     async def create(self, resource: Resource) -> Resource:
-        if self._intake.current(resource.kind, resource.name):
+        job = self._intake.farm.jobs_by_name.get(resource.name) if resource.kind == "Job" else None
+        if self._intake.current(resource.kind, resource.name) and not (job and job.memo.left_cluster):
             raise Conflict(f"{resource.kind} {resource.name} exists")
         metadata = resource.metadata.model_copy(update={"uid": str(uuid.uuid4()), "generation": 1})
         return resource.model_copy(update={"metadata": metadata})
@@ -37,8 +40,12 @@ class StoredSpecs:
         latest = self._intake.current(current.kind, current.name)
         if latest is None or latest.metadata.uid != current.metadata.uid:
             raise NotFound(f"{current.kind} {current.name} has been deleted")
-        patched = merge_patch(latest.manifest(), patch)
-        return parse_resource(merge_patch(patched, {"metadata": {"generation": latest.metadata.generation + 1}}))
+        return await asyncio.to_thread(_patched, latest, patch)
 
     async def delete(self, current: Resource) -> None:
         """There is no other copy to remove."""
+
+
+def _patched(resource: Resource, patch: dict[str, Any]) -> Resource:
+    manifest = merge_patch(resource.manifest(), patch)
+    return revise(resource, merge_patch(manifest, {"metadata": {"generation": resource.metadata.generation + 1}}))

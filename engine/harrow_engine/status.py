@@ -1,20 +1,27 @@
 """The status of each kind of resource, as the API shows it and the operator writes it."""
 
 import math
+from collections import Counter
+from collections.abc import Callable
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, TypeVar
 
+from harrow import resources
 from harrow.resources import Resource
 from harrow_engine import why
 from harrow_engine.elastic.planner import Plan
 from harrow_engine.elastic.sizes import Bucket
+from harrow_engine.farm import faults
 from harrow_engine.farm.farm import Farm
 from harrow_engine.graph.tasks import ACTIVE, BLOCKED, DETACHED, DONE, ERROR, READY, SKIPPED
+from harrow_engine.policy import branch_name
+from harrow_engine.restoring import restore
 from harrow_engine.scheduler import ranks
 from harrow_engine.state.branch import Branch, Queue
 from harrow_engine.state.job import Job
 
 Status = dict[str, Any]
+T = TypeVar("T")
 
 
 def timestamp(seconds: float) -> str:
@@ -38,6 +45,19 @@ def task_counts(job: Job) -> dict[str, int]:
     }
 
 
+def shown(farm: Farm, job: Job, show: Callable[[Farm, Job], T]) -> T:
+    """Show a job. One that cannot be shown is set aside, and a stand-in that says why is shown in its place."""
+    try:
+        return show(farm, job)
+    except Exception as error:
+        cause = faults.contain(farm, error, job if farm.jobs.get(job.jid) is job else None, changed=False)
+    metadata = {"name": job.name, "uid": job.uid, "generation": job.resource.metadata.generation}
+    stand_in = Job(job.jid, restore(resources.Job, {"metadata": metadata, "spec": {"owner": job.owner}}), job.submitted)
+    stand_in.started, stand_in.ended, stand_in.failed = job.started, job.ended, job.failed
+    stand_in.counts, stand_in.memo.branch, stand_in.fault = job.counts, job.memo.branch, cause
+    return show(farm, stand_in)
+
+
 def job_status(farm: Farm, job: Job) -> Status:
     times = {"submitTime": job.submitted, "startTime": job.started, "endTime": job.ended}
     times["expectedEndTime"] = job.expectation.finish if job.ended is None else None
@@ -47,9 +67,13 @@ def job_status(farm: Farm, job: Job) -> Status:
         "phase": job.phase,
         "tasks": task_counts(job),
         "branch": job.memo.branch,
-        "conditions": _job_conditions(farm, job),
+        "conditions": _job_conditions(farm, job) + _set_aside(job.resource, job.fault),
         **{name: timestamp(time) for name, time in times.items() if time is not None},
     }
+
+
+def _set_aside(resource: Resource | None, fault: str) -> list[dict[str, Any]]:
+    return [condition(resource, "SetAside", True, "Fault", fault)] if fault else []
 
 
 def _job_conditions(farm: Farm, job: Job) -> list[dict[str, Any]]:
@@ -74,9 +98,21 @@ def _job_conditions(farm: Farm, job: Job) -> list[dict[str, Any]]:
 def policy_statuses(farm: Farm, kind: str, plans: dict[Bucket, Plan]) -> dict[str, Status]:
     """For everything of a kind that is in force, by its subject."""
     farm.index.refresh()
-    if kind == "Pool":
-        return _pool_statuses(farm, plans)
-    return {"Tier": _tier_statuses, "Limit": _limit_statuses, "Branch": _branch_statuses}[kind](farm)
+    others = {"Tier": _tier_statuses, "Limit": _limit_statuses, "Branch": _branch_statuses}
+    for tries_left in 2, 1, 0:  # by the third, what is to blame has been set aside
+        try:
+            statuses = _pool_statuses(farm, plans) if kind == "Pool" else others[kind](farm)
+            break
+        except Exception as error:
+            faults.contain(farm, error)
+            if not tries_left:
+                raise
+    for (faulty_kind, name), fault in farm.policy.faults.items():
+        if faulty_kind == kind and name in statuses:
+            resource = farm.policy.resource(kind, name)
+            not_ready = [condition(resource, "Ready", False, "SetAside", fault)] if kind == "Pool" else []
+            statuses[name]["conditions"] = not_ready + _set_aside(resource, fault)
+    return statuses
 
 
 def _tier_statuses(farm: Farm) -> dict[str, Status]:
@@ -116,14 +152,19 @@ def _pool_statuses(farm: Farm, plans: dict[Bucket, Plan]) -> dict[str, Status]:
 
 def _branch_statuses(farm: Farm) -> dict[str, Status]:
     statuses: dict[str, Status] = {}
+    archived: Counter[str] = Counter()
+    for (path, _), count in farm.archived.items():
+        while path not in farm.index.tree.branches:  # its branch has gone since
+            path = path.rpartition("/")[0] or "/"
+        archived[path] += count
 
     def visit(branch: Branch, entitled: float, actual: float) -> Status:
         status = statuses[branch.path] = {
             "name": branch.path,
             "parentPath": branch.parent.path if branch.parent else "",
-            "creationTime": timestamp(farm.documents["branch created"].get(branch.path, farm.now())),
+            "creationTime": timestamp(farm.documents["branch created"].get(branch_name(branch.path), farm.now())),
             "branches": len(branch.children),
-            "jobs": branch.jobs,
+            "jobs": branch.jobs + archived[branch.path],
             "runningTasks": branch.running_tasks,
             "runningCapacity": branch.running_slots,
             "entitledShare": round(entitled, 3),
@@ -135,7 +176,7 @@ def _branch_statuses(farm: Farm) -> dict[str, Status]:
             for _, child in sorted(branch.children.items())
         ]
         status["branchesTotal"] = len(below) + sum(child["branchesTotal"] for child in below)
-        status["jobsTotal"] = branch.jobs + sum(child["jobsTotal"] for child in below)
+        status["jobsTotal"] = status["jobs"] + sum(child["jobsTotal"] for child in below)
         return status
 
     root = farm.index.tree.root

@@ -16,10 +16,9 @@ from typing import Any, TypeVar
 
 from sqlalchemy.exc import DBAPIError
 
-from harrow.errors import Unavailable
 from harrow_engine.logs import Logs, Writing
 from harrow_engine.state.job import Attempt
-from harrow_engine.store.batch import Batch
+from harrow_engine.store.batch import Batch, Owner
 from harrow_engine.store.database import Database
 
 log = logging.getLogger(__name__)
@@ -43,25 +42,25 @@ class Writer:
         self._latest = running = self._thread.submit(action)
         return await asyncio.wrap_future(running)
 
-    async def commit(self, batch: Batch, writings: dict[Attempt, Writing]) -> None:
-        """It tries until the batch is in. Meanwhile blades keep their results."""
+    async def commit(self, batch: Batch, writings: dict[Attempt, Writing]) -> dict[Owner, str]:
+        """Try until the batch is in, but for the rows that the database will never take. Returns whose those are.
 
-        def write() -> None:
+        Meanwhile blades keep their results.
+        """
+
+        def write() -> dict[Owner, str]:
             began = time.perf_counter()
             try:
                 self._database.confirm_lead()
                 self._logs.write(writings)
-                self._database.commit(batch)
+                return self._database.commit(batch)
             finally:
                 self.last_seconds = time.perf_counter() - began
 
         while True:
             try:
-                if writings or not self._is_quick(batch):
-                    await self.run(write)
-                else:
-                    write()
-            except (DBAPIError, Unavailable) as error:
+                refused = await self.run(write) if writings or not self._is_quick(batch) else write()
+            except Exception as error:  # the batch exists nowhere else, so nothing may drop it
                 trouble = str(error.orig if isinstance(error, DBAPIError) else error)
                 if self.trouble != trouble:
                     log.error("the store cannot be written; dispatch waits until it can: %s", trouble)
@@ -69,7 +68,7 @@ class Writer:
                 await asyncio.sleep(1)
             else:
                 self.trouble = ""
-                return
+                return refused
 
     def _is_quick(self, batch: Batch) -> bool:
         """Handing a few rows to the thread takes longer than writing them to a fast local disk."""

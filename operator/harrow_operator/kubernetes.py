@@ -6,6 +6,7 @@ from typing import Any
 
 import aiohttp
 from kubernetes.aio import client, config
+from pydantic import TypeAdapter, ValidationError
 
 from harrow.errors import Conflict, Forbidden, HarrowError, Invalid, NotFound, TooLarge, Unavailable
 from harrow.resources import PLURALS
@@ -25,6 +26,7 @@ COLLECTIONS = {kind: (API_VERSION, plural) for kind, plural in PLURALS.items()} 
     "Event": ("v1", "events"),
     "ServiceAccount": ("v1", "serviceaccounts"),
 }
+_OBJECT = TypeAdapter(Body)
 _ONLY_METADATA = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
 _ERRORS: dict[int, type[HarrowError]] = {400: Invalid, 403: Forbidden, 404: NotFound, 409: Conflict, 422: Invalid}
 
@@ -70,8 +72,12 @@ class Kubernetes:
             raise Unavailable(f"Kubernetes cannot be reached: {str(error) or 'it did not answer in time'}") from None
         if response.status >= 300:
             raise _refusal(response.status, data)
-        answer: Body = json.loads(data)
-        return answer
+        try:
+            return _OBJECT.validate_json(data)
+        except ValidationError:  # as when a proxy answers with a page of its own
+            raise Unavailable(
+                f"the answer from Kubernetes is not JSON: {data[:200].decode(errors='replace')}"
+            ) from None
 
     async def user_of(self, token: str, *audiences: str) -> Body | None:
         """Without an audience, the token must be one for Kubernetes itself."""

@@ -1,10 +1,13 @@
 """The latest that is known of one kind of object, from watches, lists and the answers to our own writes."""
 
+import logging
 from collections.abc import Callable
 from contextlib import suppress
 
 from harrow.errors import NotFound
 from harrow_operator.kubernetes import Body, Kubernetes
+
+log = logging.getLogger(__name__)
 
 LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 REMEMBERED_DELETIONS = 20_000
@@ -50,7 +53,10 @@ class Mirror:
 
     def _tell(self, body: Body) -> None:
         for listener in self.listeners:
-            listener(body)
+            try:
+                listener(body)
+            except Exception:  # the others must still hear of it, and of every other object in a list
+                log.exception("a fault in following %s %s", self.kind, body["metadata"]["name"])
 
     async def refresh(self, kubernetes: Kubernetes) -> bool:
         """Compare with a list, since a watch that starts anew reports no deletions. Returns whether it had news."""

@@ -2,8 +2,6 @@
 
 import asyncio
 import logging
-from collections.abc import Coroutine
-from typing import Any
 
 from harrow.errors import Conflict, HarrowError, Unavailable
 from harrow.resources import KINDS, PLURALS, Resource
@@ -13,10 +11,12 @@ from harrow_engine.farm.changes import Changes
 from harrow_engine.farm.farm import HARROW
 from harrow_engine.intake import Intake
 from harrow_engine.notices import warn_caller
+from harrow_engine.supervision import Loop
 from harrow_operator import crds
 from harrow_operator.blades.driver import Deployments
 from harrow_operator.blades.manifests import BUCKET_LABEL
 from harrow_operator.blades.pods import Pods
+from harrow_operator.departures import Departures
 from harrow_operator.events import Events
 from harrow_operator.inbox import Inbox, awaits_creation
 from harrow_operator.kubernetes import Kubernetes
@@ -42,6 +42,7 @@ class Operator:
         self.inbox = Inbox(intake, resources)
         self.specs = KubernetesSpecs(kubernetes, resources, self.inbox.in_step, self._warn_of_revert)
         self.people, self.traffic = People(kubernetes), Traffic(kubernetes)
+        self.departures = Departures(intake, self.inbox, self.specs)
         self.events = Events(kubernetes)
         self.statuses = Statuses(kubernetes, self.inbox, scaler.planner, self.events)
         self.pods = Pods(kubernetes, self.engine, pods)
@@ -49,10 +50,11 @@ class Operator:
         self._listed = asyncio.Event()
         self._new_branches = asyncio.Event()
         self._old_crds = self._unreachable = ""
+        self.engine.observers.append(self._note_branches)
 
-    def loops(self) -> list[Coroutine[Any, Any, None]]:
-        ours = self._keep_in_step(), self._read_resources(), self._scale(), self._create_branches()
-        return [self.watches.run(), self.statuses.run(), self.events.run(), self.traffic.run(), *ours]
+    def loops(self) -> list[Loop]:
+        ours = self._keep_in_step, self._read_resources, self._scale, self._create_branches
+        return [self.watches.run, self.statuses.run, self.events.run, self.traffic.run, self.departures.run, *ours]
 
     def trouble(self) -> str:
         """What keeps the server from being ready. A later outage of Kubernetes does not, since dispatch goes on."""
@@ -84,7 +86,7 @@ class Operator:
                     log.error("dispatch goes on, but resources cannot be read: %s", error)
                 self._unreachable = str(error)
                 if isinstance(error, Unavailable):  # no pod can prove itself meanwhile, so its silence says nothing
-                    self.farm.listening_since = self.farm.now()
+                    self.farm.listening_since = self.farm.steady()
             else:
                 self._unreachable = ""
                 self._listed.set()
@@ -123,7 +125,6 @@ class Operator:
             self._new_branches.set()
 
     async def _create_branches(self) -> None:
-        self.engine.observers.append(self._note_branches)
         await self.inbox.in_step.wait()
         while True:
             self._new_branches.clear()

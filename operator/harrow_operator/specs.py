@@ -6,8 +6,9 @@ from contextlib import suppress
 from typing import Any
 
 from harrow.errors import Conflict, Invalid, NotFound, Unavailable
-from harrow.resources import Resource, parse_resource
+from harrow.resources import Resource
 from harrow.resources.common import merge_patch
+from harrow_engine.restoring import revise
 from harrow_operator.kubernetes import MERGE_PATCH, TIMEOUT_SECONDS, Body, Kubernetes
 from harrow_operator.mirror import Mirror
 
@@ -21,12 +22,15 @@ _GITOPS_TOOLS = {
 }
 
 
-def resource_from(kind: str, body: Body) -> Resource:
-    """Without what changes when only the status does. Of the status it keeps what outlives a lost store."""
+async def resource_from(kind: str, body: Body, known: Resource | None) -> Resource:
+    """Without what changes when only the status does. Of the status it keeps what outlives a lost store.
+
+    What it has in common with `known` is not validated again.
+    """
     manifest = {"kind": kind, "metadata": {name: body["metadata"].get(name) for name in _METADATA}}
     if kind == "Job" and (status := body.get("status")):
         manifest["status"] = {"jid": status.get("jid"), "phase": status.get("phase")}
-    return parse_resource(manifest | {"spec": body.get("spec", {})})
+    return await asyncio.to_thread(revise, known, manifest | {"spec": body.get("spec", {})})
 
 
 class KubernetesSpecs:
@@ -43,7 +47,7 @@ class KubernetesSpecs:
         await self._wait_until_in_step()
         path = self.kubernetes.path(resource.kind)
         body = await self.kubernetes.call("POST", path, resource.manifest(), fieldValidation="Strict")
-        return self._take(resource.kind, body)
+        return await self._take(resource, body)
 
     async def patch(self, current: Resource, patch: dict[str, Any]) -> Resource:
         await self._wait_until_in_step()
@@ -59,13 +63,13 @@ class KubernetesSpecs:
         for it in before["metadata"].get("managedFields", []):
             if (tool := _GITOPS_TOOLS.get(it["manager"])) and (fields := list(_owned(it["fieldsV1"], patch))):
                 self.warn(current, f"{tool} manages {', '.join(fields)}, and may revert this edit")
-        return self._take(current.kind, body)
+        return await self._take(current, body)
 
     async def delete(self, current: Resource) -> None:
         await self._wait_until_in_step()
         with suppress(NotFound, Conflict):  # it is gone already
             await self.kubernetes.delete(current.kind, current.name, current.metadata.uid)
-        self.mirrors[current.kind].drop(current.manifest())
+        self.mirrors[current.kind].drop({"metadata": {"name": current.name, "uid": current.metadata.uid}})
 
     async def _wait_until_in_step(self) -> None:
         """Before that, a new job could be given the jid of one that the store has lost."""
@@ -74,9 +78,9 @@ class KubernetesSpecs:
         except TimeoutError:
             raise Unavailable("the server has yet to read the farm's resources from Kubernetes") from None
 
-    def _take(self, kind: str, body: Body) -> Resource:
-        self.mirrors[kind].put(body)
-        return resource_from(kind, body)
+    async def _take(self, known: Resource, body: Body) -> Resource:
+        self.mirrors[known.kind].put(body)
+        return await resource_from(known.kind, body, known)
 
 
 def _owned(managed: Body, patch: Body, prefix: str = "") -> Iterator[str]:

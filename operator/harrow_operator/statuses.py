@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import time
+from collections.abc import Collection
 from contextlib import suppress
 from itertools import islice
 
@@ -11,7 +12,9 @@ from harrow_engine.elastic.planner import Planner
 from harrow_engine.elastic.sizes import elastic_pools
 from harrow_engine.farm.changes import Changes
 from harrow_engine.policy import POLICY_KINDS, subject
-from harrow_engine.status import Status, condition, job_status, policy_statuses, timestamp
+from harrow_engine.state.job import Job
+from harrow_engine.status import Status, condition, job_status, policy_statuses, shown, timestamp
+from harrow_engine.supervision import contain_anything
 from harrow_operator.events import Events
 from harrow_operator.inbox import Inbox
 from harrow_operator.kubernetes import JSON_PATCH, Body, Kubernetes
@@ -32,12 +35,19 @@ class Statuses:
         self._stale: dict[Key, None] = {}  # for the next interval
         self._due: dict[Key, None] = {}
         self._urgent: dict[Key, None] = {}  # a job's acceptance, first start or end
+        self._writing: Collection[Key] = ()
         self._unreviewed: list[str] = []
         self._policy: dict[str, dict[str, Status]] = {}  # by kind, for this interval
         self._awake = asyncio.Event()
         self._failure, self._unreachable = "", False
         inbox.listeners.append(self._note)
         self.engine.observers.append(self._observe)
+        inbox.intake.jobs.keepers.append(self._is_behind)
+
+    def _is_behind(self, job: Job) -> bool:
+        """Whether a job's status has yet to be written. That of an archived job is never looked at again."""
+        key = "Job", job.name
+        return not self.inbox.in_step.is_set() or any(key in it for it in (self._stale, self._due, self._writing))
 
     def _observe(self, changes: Changes) -> None:
         for job in changes.touched:
@@ -62,8 +72,10 @@ class Statuses:
                 self._begin_interval()
                 next_interval = time.monotonic() + INTERVAL_SECONDS
             if writes := self._take(self._urgent, WRITES_AT_ONCE) | self._take(self._due, WRITES_AT_ONCE):
-                await self.engine.commit()
+                self._writing = writes.keys()
+                await self.engine.flush()
                 await asyncio.gather(*(self._write(kind, *write) for (kind, _), write in writes.items()))
+                self._writing = ()
                 if self._unreachable:
                     await asyncio.sleep(INTERVAL_SECONDS)
             else:
@@ -84,7 +96,11 @@ class Statuses:
             for kind, name in list(islice(keys, most)):
                 del keys[kind, name]
                 body = self.mirrors[kind].objects.get(name)
-                status = self._status(kind, body) if body and self.inbox.has_read(body) else None
+                try:
+                    status = self._status(kind, body) if body and self.inbox.has_read(body) else None
+                except Exception as error:  # or one status that somebody wrote by hand would hold up all the others
+                    contain_anything(self.farm, error)
+                    continue
                 if body and status and status != body.get("status"):
                     writes[kind, name] = body, status
         return writes
@@ -107,7 +123,7 @@ class Statuses:
 
     def _in_force(self, kind: str, name: str, uid: str) -> Status | None:
         if kind == "Job":
-            return job_status(self.farm, job) if (job := self.farm.jobs_by_uid.get(uid)) else None
+            return shown(self.farm, job, job_status) if (job := self.farm.jobs_by_uid.get(uid)) else None
         resource = self.farm.policy.resources[kind].get(name)
         if resource is None or resource.metadata.uid != uid:
             return None
@@ -152,7 +168,7 @@ def _news(old: Status, new: Status) -> list[tuple[str, str, bool]]:
     news = [("Started", "its first task has started", False)] if "startTime" in new.keys() - old.keys() else []
     known = {(it["reason"], it["message"]) for it in old.get("conditions", [])}
     for it in new["conditions"]:
-        if it["type"] in ("Complete", "Failed", "Accepted") and (it["reason"], it["message"]) not in known:
+        if it["type"] in ("Complete", "Failed", "Accepted", "SetAside") and (it["reason"], it["message"]) not in known:
             known.add((it["reason"], it["message"]))
             news.append((it["reason"], it["message"] or "every task is done", it["type"] != "Complete"))
     return news

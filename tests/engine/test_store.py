@@ -1,6 +1,7 @@
 """The engine on a real store, on both databases."""
 
 import asyncio
+import gc
 from contextlib import closing
 
 import pytest
@@ -10,8 +11,7 @@ from sqlmodel import SQLModel
 
 from harrow import resources
 from harrow.errors import Conflict
-from harrow_engine import engine as engine_module
-from harrow_engine import status
+from harrow_engine import job_cache, status
 from harrow_engine.farm import blades
 from harrow_engine.farm.failures import Result
 from harrow_engine.state.blade import BladeFacts
@@ -79,13 +79,13 @@ def test_an_assignment_that_was_never_sent_is_sent_after_a_restart_and_a_repeate
         async with running() as desk:
             blade = join(desk, held={key: 1})
             blades.report(desk.farm, blade, key, Result(1))
-            assert (desk.farm.job(1).phase, blade.free.slots) == ("Succeeded", 1)
+            assert (desk.farm.jobs[1].phase, blade.free.slots) == ("Succeeded", 1)
 
     asyncio.run(scenario())
 
 
 def test_a_finished_job_leaves_memory_and_comes_back_whole(running, monkeypatch):
-    monkeypatch.setattr(engine_module, "UNLOAD_AFTER_SECONDS", 0.01)
+    monkeypatch.setattr(job_cache, "IDLE_SECONDS", 0.01)
 
     async def scenario():
         async with running() as desk:
@@ -93,10 +93,13 @@ def test_a_finished_job_leaves_memory_and_comes_back_whole(running, monkeypatch)
             failed = await desk.submit(resources.Job.parse(job("false", frames="1-3")), ADMIN)
             await finish_all(desk, blade, Result(1))
             before = status.job_status(desk.farm, failed)
-            while failed.loaded:
+            while desk.farm.jobs:
                 await asyncio.sleep(0.01)
-            assert status.job_status(desk.farm, failed) == before
-            assert await desk.act(failed, "retry", ADMIN) == 3
+            del failed
+            gc.collect()
+            assert not desk.farm.in_use
+            assert status.job_status(desk.farm, recalled := await desk.jobs.get("job")) == before
+            assert await desk.act(recalled, "retry", ADMIN) == 3
             assert [attempt.number for attempt in blade.attempts.values()] == [2, 2, 2]
 
     asyncio.run(scenario())
@@ -131,7 +134,7 @@ def test_a_job_that_the_store_has_lost_runs_nothing_until_it_is_retried(running,
             await desk.intake.accept(resources.Job.parse(manifest))
             await desk.engine.commit()
         async with running() as desk:
-            blade, lost = join(desk, slots=3), await desk.engine.open(desk.farm.job(7))
+            blade, lost = join(desk, slots=3), await desk.jobs.open(7)
             await desk.engine.commit()
             assert (status.job_status(desk.farm, lost)["conditions"][0]["reason"], blade.attempts) == (reason, {})
             await desk.act(lost, "retry", ADMIN)
@@ -161,13 +164,13 @@ def test_a_skip_in_a_job_that_stays_failed_shows_after_a_restart(running):
             await finish_all(desk, blade, Result(1))
             await desk.act(failed, "skip", ADMIN, [1])
         async with running() as desk:
-            assert status.task_counts(desk.farm.job(1))["error"] == 2
+            assert status.task_counts(desk.farm.jobs[1])["error"] == 2
 
     asyncio.run(scenario())
 
 
 def test_no_text_in_the_record_and_no_timer_of_an_unloaded_job_stops_the_engine(running, monkeypatch):
-    monkeypatch.setattr(engine_module, "UNLOAD_AFTER_SECONDS", 0.01)
+    monkeypatch.setattr(job_cache, "IDLE_SECONDS", 0.01)
 
     async def scenario():
         async with running() as desk:
@@ -179,7 +182,7 @@ def test_no_text_in_the_record_and_no_timer_of_an_unloaded_job_stops_the_engine(
             await finish_all(desk, blade, Result(1))
             desk.farm.record(halted, "admin", "edit", "\ud800\0")
             delay_over = asyncio.Event()
-            desk.farm.timers.at(desk.farm.now() + 0.6, delay_over.set)
+            desk.farm.timers.after(0.6, delay_over.set)
             desk.engine.wake()
             await asyncio.wait_for(delay_over.wait(), 20)
             assert (await desk.engine.read(queries.events, halted.jid, 1))[0].detail == "? "

@@ -32,29 +32,35 @@ def stored(database, query):
         return connection.exec_driver_sql(query).scalars().all()
 
 
+def document(name, body="1"):
+    return "kind", name, body, 1
+
+
 @pytest.mark.parametrize("events", [1, ROWS_PER_STATEMENT - 2, 3 * ROWS_PER_STATEMENT])
 def test_a_batch_of_any_size_is_one_transaction_and_keeps_its_order(database, events):
-    database.commit(Batch({"document": [("kind", "old", "1")]}))
+    removal = {"remove document": [("kind", "old")]}
+    database.commit(Batch({"document": [document("old")]}))
     with pytest.raises(DBAPIError):
-        database.commit(Batch(batch(events, document=[("kind", "new", None)]).rows, [("kind", "old")]))
-    assert (stored(database, "SELECT detail FROM event"), stored(database, "SELECT name FROM document")) == (
-        [],
-        ["old"],
-    )
+        database.commit(batch(events, **removal, document=[document("new")[:3]]))
+    assert stored(database, "SELECT detail FROM event") == []
+    assert stored(database, "SELECT name FROM document WHERE kind = 'kind'") == ["old"]
 
-    database.commit(Batch(batch(events, document=[("kind", "new", "2")]).rows, [("kind", "old")]))
+    database.commit(batch(events, **removal, document=[document("new")]))
     with pytest.raises(KeyError), database.transaction() as connection:
         connection.exec_driver_sql("DELETE FROM event")
         raise KeyError
     assert stored(database, "SELECT detail FROM event ORDER BY number") == [f"{n} ? %s $1" for n in range(events)]
-    assert stored(database, "SELECT name FROM document") == ["new"]
+    assert stored(database, "SELECT name FROM document WHERE kind = 'kind'") == ["new"]
 
 
-def test_a_batch_that_the_driver_cannot_even_send_leaves_no_half_for_the_next_transaction(database):
-    with pytest.raises(UnicodeError):
-        database.commit(batch(3 * ROWS_PER_STATEMENT, document=[("kind", "\ud800", "1")]))
-    database.commit(Batch({"document": [("kind", "next", "1")]}))
-    assert stored(database, "SELECT detail FROM event") == []
+@pytest.mark.parametrize("events", [1, 3 * ROWS_PER_STATEMENT])
+@pytest.mark.parametrize("detail", [None, "\ud800"])
+def test_a_row_that_is_never_taken_keeps_out_only_its_owners_rows(database, events, detail):
+    rows = batch(events, document=[document("sound"), document("unsound", detail)])
+    rows.rows["event"] += [(2, 0.0, "bob", "say", "sound"), (2, 0.0, "bob", "say", detail)]
+    assert database.commit(rows).keys() == {2, ("kind", "unsound")}
+    assert stored(database, "SELECT jid FROM event") == [1] * events
+    assert stored(database, "SELECT name FROM document WHERE kind = 'kind'") == ["sound"]
 
 
 @pytest.mark.parametrize("events", [1, 3 * ROWS_PER_STATEMENT])

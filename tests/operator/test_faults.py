@@ -97,7 +97,7 @@ def delete_in_kubernetes(farm, jid, name):
 
 @pytest.mark.parametrize("delete", [delete_natively, delete_as_tractor, delete_in_kubernetes])
 def test_failed_spooled_jobs_that_have_left_memory_are_deleted_cleanly(start_farm, delete):
-    prelude = constant("harrow_engine.engine.UNLOAD_AFTER_SECONDS", UNLOAD_SECONDS)
+    prelude = constant("harrow_engine.job_cache.IDLE_SECONDS", UNLOAD_SECONDS)
     farm = start_farm("--trust", "127.0.0.1/32", prelude=prelude)
     jids = [spool(farm.port, "Job -subtasks {Task a -cmds {RemoteCmd false}}") for _ in range(DELETIONS)]
     farm.blade()

@@ -7,14 +7,15 @@ import pytest
 from harrow import resources
 from harrow.errors import Invalid, NotFound
 from harrow_engine import retention
-from harrow_engine.store import loading, queries
+from harrow_engine.store import queries, reading
 from tests.support.processes import job
 from tests.support.store import ADMIN, running_desk
 
 
 @pytest.fixture
-def play(tmp_path, database_url):
+def play(tmp_path, database_url, monkeypatch):
     """Runs a scenario on a desk whose jobs 1 and 2 have ended, have been deleted, and are due to be purged."""
+    monkeypatch.setattr(retention, "JOBS_AT_ONCE", 1)
 
     async def run(scenario):
         async with running_desk(tmp_path, database_url, storage={"keepDeletedDays": 0, "keepFinishedDays": 1}) as desk:
@@ -71,7 +72,7 @@ def test_a_purge_waits_for_a_restore_that_is_reading_the_job(play):
         read, cleaning, removed = desk.engine.read, [], []
 
         async def clean_before_reading_tasks(query, *arguments):
-            if query is loading.read_tasks:
+            if query is reading.read_layout:
                 cleaning.append(asyncio.create_task(retention.clean(desk)))
                 while not removed:
                     await asyncio.sleep(0.01)
@@ -118,7 +119,7 @@ def test_a_job_that_had_expired_is_kept_anew_once_it_is_restored(play):
 def test_a_job_that_is_deleted_and_restored_while_its_logs_are_removed_stays_restored(play):
     async def scenario(desk):
         await desk.apply(resources.Job.parse(job("true", name="applied")), ADMIN)
-        applied, events = desk.farm.job("applied"), asyncio.get_running_loop()
+        applied, events = desk.farm.find_job("applied"), asyncio.get_running_loop()
         await desk.act(applied, "skip", ADMIN, [1])
         applied.ended -= 2 * retention.DAY
 

@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from harrow_engine.farm import attempts
+from harrow_engine.farm import attempts, turn
 from harrow_engine.scheduler import dispatcher, index, limits, ranks, rules
 from harrow_engine.state import ranking
 from tests.scheduling import invariants
@@ -16,16 +16,16 @@ SEEDS = range(int(os.environ.get("HARROW_TEST_SEEDS", 48)))
 
 
 def dispatch_and_compare(farm, reference):
-    farm.timers.run_due()
-    for blade, lane in farm.dispatcher.choices():
-        chosen = Task(lane.job, lane.first())
+    turn.run_timers(farm)
+    for blade, lane, tid in filter(None, farm.dispatcher.choices()):
+        chosen = Task(lane.job, tid)
         permitted = [task for task in reference.ready() if reference.permitted(task, blade)]
         assert chosen in permitted, "a rule or a limit was passed"
         assert chosen in reference.best([task for task in permitted if reference.fits(task, blade)], blade)
         holders = {held.job for held in farm.dispatcher.holds.values()}
         unheld = [task for task in permitted if reference.fits(task, blade) or task.job not in holders]
         assert chosen in reference.best(unheld, blade), "a larger task was passed over, with no blade held for it"
-        reference.note(attempts.start(farm, blade, lane))
+        reference.note(attempts.start(farm, blade, lane, tid))
     ready = reference.ready()
     for blade in farm.blades.values():
         if len(blade.attempts) < blade.facts.capacity.slots and any(
@@ -39,12 +39,12 @@ def dispatch_and_compare(farm, reference):
 def play(seed):
     virtual = VirtualFarm()
     events, reference = Events(virtual, seed), Reference(virtual.farm)
-    for turn in range(120):
+    for number in range(120):
         for _ in range(events.pick(1, 1, 3)):
             events.happen()
             reference.forget_removed_branches()
         dispatch_and_compare(virtual.farm, reference)
-        if turn % 4 == 0:
+        if number % 4 == 0:
             invariants.check_what_the_index_remembers(virtual.farm)
             invariants.check_every_wait_has_a_reason(virtual.farm)
     events.wind_down()
@@ -65,7 +65,7 @@ def test_choices_agree_no_limit_is_passed_no_slot_idles_and_every_wait_has_a_rea
         (rules, "pool_rank", lambda traits, cohort: 0),
         (rules, "lane_obstacle", lambda lane, host: None),
         (rules, "mask_obstacle", lambda branch, host: None),
-        (rules, "preference_obstacle", lambda lane, blade: None),
+        (rules, "preference_obstacle", lambda lane, blade, preference: None),
         (limits, "_just_below", lambda limit, holder, cap: False),
         (index.Index, "measured", lambda self, blade: None),
         (dispatcher.Dispatcher, "_may_hold", lambda self, lane: False),

@@ -5,12 +5,12 @@ from dataclasses import asdict
 
 import pytest
 
-from harrow_engine.farm import blades, resources, transitions
+from harrow_engine.farm import blades, resources, turn
 from harrow_engine.farm.changes import Changes
 from harrow_engine.farm.farm import Farm
 from harrow_engine.state.job import History
 from harrow_engine.store import loading, saving
-from harrow_engine.store.tables import JobRow, ScriptRow
+from harrow_engine.store.tables import ScriptRow
 from tests.scheduling import invariants
 from tests.scheduling.events import Events
 from tests.scheduling.test_against_reference import SEEDS
@@ -33,22 +33,17 @@ class StoredFarm(VirtualFarm):
 
     def commit(self):
         changes, self.farm.changes = self.farm.changes, Changes()
-        self.database.commit(saving.batch_of(self.farm, changes))
+        assert not self.database.commit(saving.batch_of(self.farm, changes))
 
     def load(self):
-        """As the engine does when it starts, and later when someone opens a job that has ended."""
+        """As the engine does when it starts."""
         farm = Farm(self.farm.settings, self.farm.now)
         with self.database.reader() as connection:
             loading.load_farm(farm, loading.read_farm(connection))
-            stored = loading.read_tasks(connection, JobRow.deleted.is_(None) & ~JobRow.live)
         resources.configure(farm, farm.settings)
-        for job in farm.jobs.values():
-            if not job.loaded:
-                loading.restore_tasks(farm, job, stored[job.jid])
-                transitions.resume(farm, job)
         for blade in list(farm.blades.values()):
             blades.join(farm, blade.facts, {key: attempt.taken.slots for key, attempt in blade.attempts.items()})
-        farm.timers.run_due()
+        turn.run_timers(farm)
         farm.index.refresh()
         return farm
 
@@ -131,5 +126,5 @@ def test_a_job_whose_last_tasks_end_just_before_a_crash_completes_and_its_depend
         virtual.farm = virtual.load()
         for attempt in () if committed else virtual.running():  # the blade sends unacknowledged results again
             virtual.finish(attempt)
-        assert virtual.farm.job("sim").phase == "Succeeded"
+        assert virtual.farm.find_job("sim").phase == "Succeeded"
         assert [attempt.job.name for attempt in virtual.dispatch()] == ["render", "render"]

@@ -74,7 +74,7 @@ def end_one(farm, blade):
 def test_one_blade_is_held_for_a_large_task_so_that_small_ones_cannot_starve_it(farm, urgent):
     assert [end_one(farm, blade) for blade in "ab"] == [[], ["small"]]
     assert farm.why(urgent) == ["blade a will run it once 2 slots can be had there"]
-    assert "room is being kept for larger tasks of job 2" in farm.why(farm.farm.job("small"))[0]
+    assert "room is being kept for larger tasks of job 2" in farm.why(farm.farm.find_job("small"))[0]
     assert end_one(farm, "a") == [urgent.name]
 
 

@@ -1,9 +1,12 @@
 """Each obstacle, in its words."""
 
+from contextlib import suppress
+
 import pytest
 
+from harrow.errors import HarrowError
 from harrow_engine import status, why
-from harrow_engine.farm import blades, hosts, resources
+from harrow_engine.farm import blades, faults, hosts, resources
 from harrow_engine.graph.nodes import Fragment, NodeOptions
 from harrow_engine.settings import Settings
 from harrow_engine.why import words
@@ -78,6 +81,31 @@ def failing_pool(farm):
     return farm.submit(pool="maya", poolExclusive=True)
 
 
+def set_aside(culprit):
+    def arrange(farm):
+        def fail(on):
+            raise KeyError(0)
+
+        farm.apply("Pool", "comp")
+        waiting = farm.submit(pool="comp")
+        for _ in range(2):  # a pool or a blade is forgiven its first
+            with suppress(HarrowError), faults.boundary(farm.farm):
+                fail(culprit(farm.farm, waiting))
+        return waiting
+
+    return arrange
+
+
+def in_slices(begin):
+    def arrange(farm):
+        waiting = farm.submit(10**6)
+        farm.farm.begin_slice = lambda: lambda: True
+        begin(farm, waiting)
+        return waiting
+
+    return arrange
+
+
 CASES = {
     "LaunchesFail": (failing_pool, "no blade that could run it is connected"),
     "WaitingForOtherHost": (second_try(script=False), "a retry waits for a host on which it has not failed"),
@@ -114,6 +142,17 @@ CASES = {
     "BladesClosed": (after(lambda farm, _: hosts.set_closed(farm, "desk", True)), "its blades are closed"),
     "HostsBenched": (after(bench), "its hosts are benched for failing tasks"),
     "WaitingForBlade": (job(), "no blade is free for it, of 1 that could run it"),
+    "SetAside": (set_aside(lambda farm, job: job), "it is set aside: KeyError: 0"),
+    "BladesSetAside": (set_aside(lambda farm, job: farm.blades["desk"]), "its blades are set aside: KeyError: 0"),
+    "PolicySetAside": (set_aside(lambda farm, job: farm.policy.pools["comp"]), "pool comp is set aside: KeyError: 0"),
+    "BeingChanged": (
+        in_slices(lambda farm, job: farm.act(job, "skip", range(1, 99))),
+        "a skip of many of its tasks is under way",
+    ),
+    "BeingPrepared": (
+        in_slices(lambda farm, job: farm.edit(job, service="!gpu")),
+        "its tasks are being sorted into the queue",
+    ),
     "NoLicence": (ending(75, noLicenceCodes=[75]), "a task found no licence, and waits to try again"),
     "TaskFailed": (ending(1, "1-3"), "tasks 1, 2 and 3 failed (first: render 1)"),
     "KeptFailing": (ending(1, "1-99", 2), "it stopped itself after 2 tasks in a row failed the same way: exit code 1"),
@@ -124,7 +163,7 @@ CASES = {
 }
 
 
-@pytest.mark.parametrize("reason", CASES)
+@pytest.mark.parametrize("reason", [pytest.param(it, marks=[pytest.mark.faulty] * ("Aside" in it)) for it in CASES])
 def test_the_obstacle_is_named_with_a_remedy_and_is_the_waiting_condition(farm, reason):
     arrange, message = CASES[reason]
     farm.blade("desk", slots=10)
@@ -132,8 +171,10 @@ def test_the_obstacle_is_named_with_a_remedy_and_is_the_waiting_condition(farm, 
     farm.dispatch()
     found = {it.reason: it for it in why.explain(farm.farm, waiting)}
     assert (found[reason].message, bool(found[reason].remedy)) == (message, True)
-    assert set(found) - {reason} <= {"TaskFailed", "BranchHostFull"}
-    [condition] = status.job_status(farm.farm, waiting)["conditions"]
+    assert set(found) - {reason} <= {"TaskFailed", "BranchHostFull"} | (
+        {"WaitingForBlade"} if reason == "BeingPrepared" else set()
+    )
+    condition, *_ = status.job_status(farm.farm, waiting)["conditions"]
     assert condition["type"] == "Failed" or (condition["type"], condition["reason"]) == ("Waiting", next(iter(found)))
 
 

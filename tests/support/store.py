@@ -28,9 +28,14 @@ async def running_desk(folder, url, **written):
     settings = Settings.parse(written)
     with closing(open_store(folder, url)) as database:
         engine = Engine(settings, database, Logs(folder, settings.storage.log_template))
-        intake, loop = Intake(engine), asyncio.create_task(engine.run())
+        intake = Intake(engine)
+        loops = [asyncio.create_task(loop()) for loop in (engine.run, intake.jobs.run, intake.recovery.run)]
         try:
             yield Desk(engine, intake, StoredSpecs(intake))
         finally:
-            loop.cancel()
-            await asyncio.wait([loop])
+            for loop in loops:
+                loop.cancel()
+            await asyncio.wait(loops)
+            engine.writer.close()
+        for loop in loops:
+            assert loop.cancelled(), loop.exception()

@@ -5,7 +5,7 @@ import uuid
 from harrow.resources import Job, parse_resource
 from harrow.resources.common import merge_patch
 from harrow_engine import why
-from harrow_engine.farm import actions, attempts, blades, jobs, resources
+from harrow_engine.farm import actions, blades, jobs, resources, turn
 from harrow_engine.farm.failures import Result
 from harrow_engine.farm.farm import Farm
 from harrow_engine.graph.tasks import STATES
@@ -31,13 +31,16 @@ class VirtualFarm:
     def submit(self, tasks=100, name=None, script=None, **spec):
         work = {"spooled": {"graph": "graph"}} if script else {"steps": [step(frames=f"1-{tasks}")]}
         metadata = {"name": name or f"job{self.farm.last_jid + 1}", "uid": uuid.uuid4().hex}
-        return jobs.admit(self.farm, Job.parse({"metadata": metadata, "spec": work | spec}), script)
+        resource = Job.parse({"metadata": metadata, "spec": work | spec})
+        return jobs.admit(self.farm, resource, jobs.lay_out(resource.spec, script))
 
     def edit(self, job, **patch):
-        jobs.edit(self.farm, job, Job.parse(merge_patch(job.resource.manifest(), {"spec": patch})))
+        resource = Job.parse(merge_patch(job.resource.manifest(), {"spec": patch}))
+        jobs.check_edit(job.spec, resource.spec)
+        jobs.edit(self.farm, job, resource)
 
     def act(self, job, action, tids=None, dependants=False):
-        return actions.act(self.farm, job, action, "wendy", tids, dependants)
+        return actions.act(self.farm, job, action, "wendy", tids, dependants).count
 
     def blade(self, name=None, slots=1, host=None, millicores=8000, memory=2**34, gpus=0, **facts):
         name = name or f"blade{len(self.farm.blades) + 1}"
@@ -46,7 +49,7 @@ class VirtualFarm:
         return blades.join(self.farm, BladeFacts(name, host or name, capacity, **facts), {})
 
     def dispatch(self):
-        return attempts.dispatch(self.farm)
+        return turn.dispatch(self.farm)
 
     def finish(self, attempt, code=0, cause="", seconds=1):
         blades.report(self.farm, attempt.blade, attempt.key, Result(code, cause, seconds=seconds))

@@ -13,13 +13,15 @@ from harrow_api.blades.reports import MALFORMED, Expansion, Heartbeat, read_resu
 from harrow_api.tractor import launching
 from harrow_blade import messages
 from harrow_engine.engine import Engine
-from harrow_engine.farm import blades
+from harrow_engine.farm import attempts, blades, faults
 from harrow_engine.farm.changes import Order
+from harrow_engine.farm.failures import Result
 from harrow_engine.state.blade import Blade
 
 log = logging.getLogger(__name__)
 
 UNCOMMITTED_BYTES = 4 * 2**20  # that a blade may send ahead of the store, and as much again for each of its attempts
+REPORTS_AT_ONCE = 128
 _HANG_UP = Order("hang up")
 
 
@@ -40,8 +42,15 @@ class Link:
         heartbeat = self.farm.settings.failures.heartbeat_seconds
         self.channel.send_frame(messages.pack([{"type": "welcome", "heartbeat_seconds": heartbeat}]))
         self._reports += first_reports
-        self.channel.divert(self._receive, self.close)
-        self._take_reports()
+        self.channel.divert(self._receive, self._end)
+        self.engine.attend(self._take_reports)
+
+    def _end(self) -> None:
+        """The blade has hung up. What it said before that still counts."""
+        if self._reports and not (self._waiting or self._closed):
+            self.engine.attend_later(self._end)
+        else:
+            self.close()
 
     def close(self, error: Exception | None = None) -> None:
         if self._closed:
@@ -65,11 +74,30 @@ class Link:
             self._reports += messages.unpack_reports(frame)
         except MALFORMED as error:
             self.close(error)
-        self._take_reports()
+        self.blade.heard = self.farm.steady()
+        if self._is_far_ahead:
+            self.channel.pause()
+        self.engine.attend(self._take_reports)
+
+    @property
+    def _is_far_ahead(self) -> bool:
+        return self._ahead > UNCOMMITTED_BYTES * (1 + len(self.blade.attempts))
+
+    def _message_for(self, order: Order) -> messages.ToBlade | None:
+        """A task that cannot be described sets its job aside, and costs the blade nothing."""
+        try:
+            return message_for(self.farm, self.blade, order)
+        except Exception as error:
+            attempt = self.blade.attempts[order.key]
+            cause = faults.contain(self.farm, error, attempt.job, changed=False)
+            if order.key in self.blade.attempts:
+                attempts.finish(self.farm, attempt, Result(None, "stopped", f"it was not started: {cause}"))
+            self.engine.wake()
+            return None
 
     def _send(self, orders: list[Order]) -> None:
         try:
-            told = [message for order in orders if (message := message_for(self.farm, self.blade, order))]
+            told = list(filter(None, map(self._message_for, orders)))
             for frame in messages.frames(told):
                 self.channel.send_frame(frame)
         except Exception:  # the engine's loop is the caller, and must go on for the other blades
@@ -81,17 +109,18 @@ class Link:
     def _take_reports(self) -> None:
         if self._waiting or self._closed:
             return
-        self.blade.heard = self.farm.now()
         try:
-            while self._reports and self._reports[0]["type"] != "expansion":
-                self._take(self._reports.popleft())
+            for _ in range(min(len(self._reports), REPORTS_AT_ONCE)):
+                if (report := self._reports.popleft())["type"] == "expansion":
+                    self._wait_for(partial(self._expand, report))
+                    return
+                self._take(report)
         except Exception as error:
             self.close(error)
             return
-        self.engine.wake()
         if self._reports:
-            self._wait_for(partial(self._expand, self._reports.popleft()))
-        elif self._ahead > UNCOMMITTED_BYTES * (1 + len(self.blade.attempts)):
+            self.engine.attend_later(self._take_reports)
+        elif self._is_far_ahead or self.channel.read_paused:
             self._wait_for(self._let_the_store_catch_up)
 
     def _wait_for(self, action: Callable[[], Awaitable[None]]) -> None:
@@ -102,14 +131,15 @@ class Link:
                 self.close(error)
             else:
                 self._waiting = None
+                self.blade.heard = self.farm.steady()
                 self.channel.resume()
-                self._take_reports()
+                self.engine.attend(self._take_reports)
 
         self.channel.pause()
         self._waiting = asyncio.create_task(wait())
 
     async def _let_the_store_catch_up(self) -> None:
-        await self.engine.commit()
+        await self.engine.flush()
         await self.channel.writable.wait()  # nor may the blade leave its answers unread
         self._ahead = 0
 

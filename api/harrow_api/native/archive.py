@@ -9,9 +9,10 @@ from sqlmodel import col
 from harrow import replies
 from harrow_api.access import USERS, User
 from harrow_api.native.jobs import job_manifest
-from harrow_api.native.listing import After, Limit, title_of
+from harrow_api.native.listing import After, Limit
 from harrow_api.services import services_of
-from harrow_engine.store import loading
+from harrow_engine.state.summary import title_of
+from harrow_engine.store import reading
 from harrow_engine.store.queries import PURGING
 from harrow_engine.store.tables import JobRow
 
@@ -21,7 +22,7 @@ router = APIRouter(tags=["jobs"])
 def _deleted(connection: Connection, skipped: int, most: int) -> list[replies.DeletedJob]:
     deleted = col(JobRow.deleted)
     query = select(JobRow).where(deleted > PURGING).order_by(deleted.desc(), col(JobRow.jid)).offset(skipped)
-    jobs = map(loading.job_from, connection.execute(query.limit(most)))
+    jobs = map(reading.job_from, connection.execute(query.limit(most)))
     return [{"jid": it.jid, "title": title_of(it), "owner": it.owner, "deleted": it.deleted or 0} for it in jobs]
 
 

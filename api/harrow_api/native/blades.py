@@ -21,6 +21,7 @@ router = APIRouter(tags=["blades"])
 
 _STATES: dict[str, replies.BladeState] = {
     "BladesUnreachable": "sick",
+    "BladesSetAside": "closed",
     "BladesDraining": "draining",
     "BladesClosed": "closed",
     "HostsBenched": "benched",
@@ -57,8 +58,8 @@ def _describe_blade(farm: Farm, blade: Blade) -> replies.Blade:
         "poolsChanged": blade.pools is not None or blade.excluded_pools is not None,
         "closed": blade.closed,
         "heldFor": held.job.jid if held else None,
-        "joined": blade.joined,
-        "heard": blade.heard,
+        "joined": farm.date_of(blade.joined),
+        "heard": farm.date_of(blade.heard),
         "tasks": [
             {"jid": it.job.jid, "tid": it.tid, "owner": it.job.owner, "started": it.started, "progress": it.progress}
             for it in blade.attempts.values()
@@ -133,19 +134,19 @@ async def eject_blade(request: Request, name: str, who: Wrangler) -> None:
     await services.engine.commit()
 
 
-def _describe_host(host: Host) -> replies.Host:
+def _describe_host(farm: Farm, host: Host) -> replies.Host:
     return {
         "name": host.name,
         "blades": len(host.blades),
         "closed": host.closed,
-        "benchedUntil": host.benched_until or None,
+        "benchedUntil": farm.date_of(host.benched_until) if host.benched_until else None,
     }
 
 
 @router.get("/hosts", dependencies=[USERS])
 async def list_hosts(request: Request) -> replies.Page[replies.Host]:
-    known = services_of(request).farm.hosts
-    return {"items": [_describe_host(known[name]) for name in sorted(known)], "next": None}
+    farm = services_of(request).farm
+    return {"items": [_describe_host(farm, farm.hosts[name]) for name in sorted(farm.hosts)], "next": None}
 
 
 class HostEdit(Model):
@@ -165,4 +166,4 @@ async def edit_host(
     hosts.set_closed(services.farm, name, edit.closed)
     services.farm.record(None, who.name, "close" if edit.closed else "reopen", f"host {name}")
     await services.engine.commit()
-    return _describe_host(host)
+    return _describe_host(services.farm, host)

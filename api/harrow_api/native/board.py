@@ -1,10 +1,9 @@
 """Many jobs at once: one line for each, and actions on all of them."""
 
 import asyncio
-from collections import Counter
 from typing import Annotated, Any, Literal, Self
 
-from fastapi import APIRouter, Query, Request
+from fastapi import APIRouter, Query, Request, Response
 from pydantic import Field, model_validator
 
 from harrow import replies
@@ -12,14 +11,15 @@ from harrow.errors import Conflict, HarrowError, Invalid
 from harrow.resources.common import Model
 from harrow_api.access import USERS, User
 from harrow_api.guards import waits_on_purpose
-from harrow_api.native.listing import JobFilter, JobQuery, title_of
+from harrow_api.native.listing import JobFilter, JobQuery, each_shown, page_reply
 from harrow_api.services import services_of
-from harrow_engine import status, why
+from harrow_engine import listing, status, why
 from harrow_engine.desk import Desk
 from harrow_engine.farm.actions import Action
 from harrow_engine.farm.farm import Farm
 from harrow_engine.identity import Principal
 from harrow_engine.state.job import Job
+from harrow_engine.state.summary import meeting, title_of
 
 router = APIRouter(tags=["jobs"])
 
@@ -27,7 +27,7 @@ JOBS_AT_ONCE = 32  # they share a commit, and dispatch has a turn between two su
 
 
 def job_row(farm: Farm, job: Job) -> replies.JobRow:
-    obstacles = why.obstacles(farm, job) if job.ended is None else ()
+    obstacles = why.obstacles(farm, job) if job.ended is None or job.fault else ()
     return {
         "jid": job.jid,
         "name": job.name,
@@ -50,19 +50,14 @@ def job_row(farm: Farm, job: Job) -> replies.JobRow:
     }
 
 
-@router.get("/board", dependencies=[USERS])
-async def list_job_rows(request: Request, query: Annotated[JobQuery, Query()]) -> replies.Board:
+@router.get("/board", dependencies=[USERS], response_model=replies.Board)
+async def list_job_rows(request: Request, query: Annotated[JobQuery, Query()]) -> Response:
     """The jobs that /jobs would list, in one line each, with totals."""
-    farm = services_of(request).farm
-    candidates = list(query.candidates(farm))
-    phases: Counter[str] = Counter([job.phase for job in candidates])
-    page, following = query.page(query.in_phase(candidates))
-    return {
-        "items": [job_row(farm, job) for job in page],
-        "next": following,
-        "total": sum(phases[phase] for phase in set(query.phase or phases)),
-        "phases": phases,
-    }
+    engine = services_of(request).engine
+    page, following = await query.page(engine)
+    phases = await listing.count(engine, query.conditions(with_phase=False))
+    total = sum(phases[phase] for phase in set(query.phase or phases))
+    return await page_reply(engine.farm, each_shown(engine.farm, page, job_row), following, total=total, phases=phases)
 
 
 class Bulk(Model):
@@ -77,11 +72,11 @@ class Bulk(Model):
             raise Invalid(".spec: the action edit needs it, and no other takes it")
         return self
 
-    async def carry_out(self, desk: Desk, reference: str, allowed: set[Job] | None, who: Principal) -> replies.Outcome:
+    async def carry_out(self, desk: Desk, reference: str, who: Principal) -> replies.Outcome:
         tasks = None
         try:
-            job = desk.farm.job(reference)
-            if allowed is not None and job not in allowed:
+            job = await desk.jobs.get(reference)
+            if self.matching and not meeting([job], self.matching.conditions()):
                 raise Conflict(f"job {job.jid} has changed, and no longer matches the filter")
             match self.action:
                 case "pause" | "resume":
@@ -102,9 +97,9 @@ async def act_on_jobs(request: Request, bulk: Bulk, who: User) -> replies.Page[r
     """A job that is refused does not hold up the others, so read each outcome."""
     waits_on_purpose(request.scope)
     desk, references = services_of(request).desk, list(dict.fromkeys(map(str, bulk.jobs)))
-    allowed = set(query.in_phase(query.candidates(desk.farm))) if (query := bulk.matching) else None
     outcomes: list[replies.Outcome] = []
     for start in range(0, len(references), JOBS_AT_ONCE):
         group = references[start : start + JOBS_AT_ONCE]
-        outcomes += await asyncio.gather(*(bulk.carry_out(desk, reference, allowed, who) for reference in group))
+        await desk.jobs.recall(group)
+        outcomes += await asyncio.gather(*(bulk.carry_out(desk, reference, who) for reference in group))
     return {"items": outcomes, "next": None}

@@ -41,7 +41,7 @@ class _Failure(NamedTuple):
 async def group_errors(request: Request, job: str) -> replies.Errors:
     """Lines that differ only in their numbers, as they do from frame to frame, are one cause."""
     services = services_of(request)
-    found = await services.engine.open(services.farm.job(job))
+    found = await services.jobs.open(job)
     tasks, logs = found.tasks, services.engine.logs
     tids = list(islice(tasks.each(ERROR, range(tasks.tids.stop)), MAX_EXAMINED))
     if not tids:

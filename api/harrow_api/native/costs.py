@@ -72,7 +72,7 @@ def _costs(connection: Connection, jid: int, tids: range) -> tuple[list[Any], fl
 async def list_costs(request: Request, job: str, step: str | None = None) -> replies.Page[replies.Cost]:
     """Of one step, or of the whole job. Where a point covers several tasks, it keeps the worst of them."""
     services = services_of(request)
-    found = await services.engine.open(services.farm.job(job))
+    found = await services.jobs.open(job)
     tids = found.tasks.tids if step is None else next((it.tids for it in found.tasks.steps if it.name == step), None)
     if tids is None:
         raise NotFound(f"job {found.jid} has no step {step}")

@@ -1,5 +1,6 @@
 """Forecasts and what-ifs."""
 
+import asyncio
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Request
@@ -52,7 +53,7 @@ async def get_forecast(
     """When each unfinished job will start and end, soonest first."""
     services = services_of(request)
     waits_on_purpose(request.scope)
-    jid = services.farm.job(job).jid if job else None
+    jid = (await services.jobs.get(job)).jid if job else None
     return _reply(services, await services.forecaster.forecast([], max_age), jid, limit)
 
 
@@ -60,18 +61,24 @@ class WhatIf(Model):
     changes: list[dict[str, Any]] = Field(min_length=1, max_length=1000, description="Manifests, as for applying.")
 
 
-@router.post("")
-async def what_if(request: Request, asked: WhatIf, who: User, job: str | None = None) -> replies.Forecast:
-    """The forecast as it would be with these changes, and what each job gains. Nothing is changed."""
-    services, manifests = services_of(request), []
-    waits_on_purpose(request.scope)
-    for number, manifest in enumerate(asked.changes):
+def _checked(changes: list[dict[str, Any]], owner: str) -> list[dict[str, Any]]:
+    manifests = []
+    for number, manifest in enumerate(changes):
         try:
             resource = resources.parse_resource(manifest)
         except Invalid as error:
             raise Invalid(f"changes[{number}]: {error}") from None
         if isinstance(resource, resources.Job):
-            resource.spec.owner = resource.spec.owner or who.name
+            resource.spec.owner = resource.spec.owner or owner
         manifests.append(resource.manifest())
-    jid = services.farm.job(job).jid if job else None
+    return manifests
+
+
+@router.post("")
+async def what_if(request: Request, asked: WhatIf, who: User, job: str | None = None) -> replies.Forecast:
+    """The forecast as it would be with these changes, and what each job gains. Nothing is changed."""
+    services = services_of(request)
+    waits_on_purpose(request.scope)
+    manifests = await asyncio.to_thread(_checked, asked.changes, who.name)
+    jid = (await services.jobs.get(job)).jid if job else None
     return _reply(services, await services.forecaster.forecast(manifests), jid, None)

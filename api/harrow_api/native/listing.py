@@ -1,19 +1,22 @@
 """Choosing, ordering and paging what a list shows."""
 
+import asyncio
 from collections.abc import Callable, Iterable
 from itertools import islice
-from operator import attrgetter
 from typing import Annotated, Any, Literal, TypeVar
 
-from fastapi import Query
+from fastapi import Query, Response
+from pydantic_core import to_json
 
 from harrow.resources.branch import normalise_path
 from harrow.resources.common import Model
 from harrow.resources.job import Phase
+from harrow_engine import listing, status
+from harrow_engine.engine import Engine
 from harrow_engine.farm.farm import Farm
-from harrow_engine.graph.tasks import ERROR
 from harrow_engine.state.job import Job
-from harrow_engine.status import task_counts
+from harrow_engine.state.summary import Condition
+from harrow_engine.state.summary import title_of as title_of
 
 T = TypeVar("T")
 
@@ -21,22 +24,21 @@ After = Annotated[int, Query(ge=0, le=2**31)]
 Limit = Annotated[int, Query(ge=1, le=10_000)]
 Sort = Literal["jid", "name", "title", "owner", "phase", "priority", "tier", "pool", "branch", "progress", "errors"]
 
-_ORDERS: dict[Sort, Callable[[Job], Any]] = {
-    "name": attrgetter("name"),
-    "title": lambda job: title_of(job).casefold(),
-    "owner": attrgetter("owner"),
-    "phase": attrgetter("phase"),
-    "priority": attrgetter("spec.priority"),
-    "tier": attrgetter("spec.tier"),
-    "pool": attrgetter("spec.pool"),
-    "branch": attrgetter("memo.branch"),
-    "progress": lambda job: (counts := task_counts(job))["done"] / (counts["total"] or 1),
-    "errors": lambda job: job.counts[ERROR],
-}
+
+async def page_reply(farm: Farm, items: Iterable[bytes], following: int | None, **more: Any) -> Response:
+    """Join items that are encoded as they are taken, in slices, since a long page takes seconds to make."""
+    encoded, over = [], farm.begin_slice()
+    for item in items:
+        encoded.append(item)
+        if over():
+            await asyncio.sleep(0)
+            over = farm.begin_slice()
+    rest = to_json({"next": following, **more}).removeprefix(b"{")
+    return Response(b'{"items":[%b],%b' % (b",".join(encoded), rest), media_type="application/json")
 
 
-def title_of(job: Job) -> str:
-    return job.spec.title or job.name
+def each_shown(farm: Farm, jobs: Iterable[Job], show: Callable[[Farm, Job], object]) -> Iterable[bytes]:
+    return (status.shown(farm, job, lambda farm, job: to_json(show(farm, job))) for job in jobs)
 
 
 def paged(found: Iterable[T], after: int, limit: int) -> tuple[list[T], int | None]:
@@ -62,39 +64,23 @@ class JobFilter(Model):
     sort: Sort = "jid"
     descending: bool = False
 
-    def candidates(self, farm: Farm) -> Iterable[Job]:
-        """Those that pass all but `phase`, lazily. A filter that is not set costs nothing."""
-        farm.index.refresh()
-        # A job that was brought back is not where its jid would put it.
-        jobs: Iterable[Job] = map(farm.jobs.__getitem__, sorted(farm.jobs, reverse=self.descending))
-        if owner := self.owner:
-            jobs = (job for job in jobs if job.owner == owner)
-        if tier := self.tier:
-            jobs = (job for job in jobs if job.spec.tier == tier)
-        if pool := self.pool:
-            jobs = (job for job in jobs if job.spec.pool == pool)
+    def conditions(self, with_phase: bool = True) -> list[Condition]:
+        named = {"owner": self.owner, "tier": self.tier, "pool": self.pool}
+        found = [Condition(field, "is", [value]) for field, value in named.items() if value]
+        if self.phase and with_phase:
+            found.append(Condition("phase", "is", list(dict.fromkeys(self.phase))))
         if self.errors:
-            jobs = (job for job in jobs if job.counts[ERROR])
+            found.append(Condition("errors", "above", 0))
         if self.branch and (branch := normalise_path(self.branch)) != "/":
-            below = f"{branch}/"
-            jobs = (job for job in jobs if job.memo.branch == branch or job.memo.branch.startswith(below))
-        for word in (self.search or "").casefold().split()[:20]:
-            jobs = _mentioning(jobs, word)
-        return jobs
-
-    def in_phase(self, jobs: Iterable[Job]) -> Iterable[Job]:
-        phases = self.phase
-        return (job for job in jobs if job.phase in phases) if phases else jobs
-
-
-def _mentioning(jobs: Iterable[Job], word: str) -> Iterable[Job]:
-    return (job for job in jobs if word in f"{job.jid} {job.name} {job.spec.title} {job.owner}".casefold())
+            found.append(Condition("branch", "under", branch))
+        return found + [Condition("words", "holds", word) for word in (self.search or "").casefold().split()[:20]]
 
 
 class JobQuery(JobFilter):
     after: After = 0
     limit: Limit = 500
 
-    def page(self, jobs: Iterable[Job]) -> tuple[list[Job], int | None]:
-        ordered = jobs if self.sort == "jid" else sorted(jobs, key=_ORDERS[self.sort], reverse=self.descending)
-        return paged(ordered, self.after, self.limit)
+    async def page(self, engine: Engine) -> tuple[list[Job], int | None]:
+        by = "title_key" if self.sort == "title" else self.sort
+        jobs, more = await listing.page(engine, self.conditions(), by, self.descending, self.after, self.limit)
+        return jobs, self.after + self.limit if more else None

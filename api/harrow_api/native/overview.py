@@ -9,7 +9,7 @@ from fastapi import APIRouter, Query, Request
 from harrow import replies
 from harrow_api.access import USERS
 from harrow_api.native.board import job_row
-from harrow_api.native.jobs import obstacles_of
+from harrow_api.native.jobs import obstacles_of, opened_if_possible
 from harrow_api.native.listing import After, Limit, paged
 from harrow_api.native.thumbnails import pictured_steps
 from harrow_api.services import services_of
@@ -37,17 +37,18 @@ async def get_overview(
 ) -> replies.Overview:
     """The grid shows the tasks from `first` to `last` in about so many `cells`. Labels never change, so ask once."""
     services = services_of(request)
-    found = await services.engine.open(services.farm.job(job))
-    steps, shown = found.tasks.steps, range(max(first, 1), min(last + 1, found.tasks.tids.stop))
+    found = await opened_if_possible(services, job)
+    tasks = found.tasks if found.loaded else Tasks([])
+    steps, shown = tasks.steps, range(max(first, 1), min(last + 1, tasks.tids.stop))
     return {
-        "job": job_row(services.farm, found),
+        "job": status.shown(services.farm, found, job_row),
         "spooled": found.spec.spooled is not None,
         "pictured": bool(pictured_steps(services.farm, found)),
-        "conditions": status.job_status(services.farm, found)["conditions"],
+        "conditions": status.shown(services.farm, found, status.job_status)["conditions"],
         "obstacles": obstacles_of(services.farm, found),
         "steps": [_step(found, step) for step in steps[:MAX_SHOWN_STEPS]],
         "stepsOmitted": max(0, len(steps) - MAX_SHOWN_STEPS),
-        "grid": _grid(found.tasks, shown, cells, labels) if shown else [],
+        "grid": _grid(tasks, shown, cells, labels) if shown else [],
     }
 
 
@@ -123,7 +124,7 @@ async def list_subtasks(
 ) -> replies.Page[replies.TreeNode]:
     """One level of a Tractor script's tree. Parent 0 is the job."""
     services = services_of(request)
-    tasks = (await services.engine.open(services.farm.job(job))).tasks
+    tasks = (await services.jobs.open(job)).tasks
     family = _families.setdefault(tasks, _Family())
     for tid, node in enumerate(tasks.nodes[family.filed :], tasks.first_node + family.filed):
         family.children[node[PARENT]].append(tid)

@@ -24,6 +24,8 @@ def _statuses(services: Services, kind: str) -> dict[str, status.Status]:
 
 def _in_force(services: Services, resource: resources.Resource, statuses: dict[str, status.Status]) -> replies.Manifest:
     name, farm = subject(resource), services.farm
+    if (resource.kind, name) in farm.policy.faults:  # as it was written, since that is what has to be mended
+        return resource.manifest() | {"status": statuses[name]}
     spec = farm.index.tree.branches[name].spec if resource.kind == "Branch" else farm.policy.specs[resource.kind][name]
     return resource.manifest() | {"spec": spec.model_dump(mode="json", exclude_none=True), "status": statuses[name]}
 

@@ -1,17 +1,19 @@
 """Reading a job's tasks, and acting on them."""
 
+from collections.abc import Iterable
 from itertools import islice
 from typing import Any, cast
 
-from fastapi import APIRouter, Request
+from fastapi import APIRouter, Request, Response
 from pydantic import Field
+from pydantic_core import to_json
 
 from harrow import replies
 from harrow.resources.common import Model
 from harrow_api.access import USERS, User
 from harrow_api.logs import log_url
 from harrow_api.native.jobs import job_manifest
-from harrow_api.native.listing import After, Limit, paged_tids
+from harrow_api.native.listing import After, Limit, page_reply, paged_tids
 from harrow_api.native.thumbnails import images_of
 from harrow_api.services import services_of
 from harrow_engine.farm import actions
@@ -70,26 +72,27 @@ def _task(job: Job, tid: int, row: Any, attempts: list[Any]) -> replies.Task:
     }
 
 
-@router.get("/tasks", dependencies=[USERS])
+@router.get("/tasks", dependencies=[USERS], response_model=replies.Page[replies.Task])
 async def list_tasks(
     request: Request,
     job: str,
     state: replies.TaskState | None = None,
     after: After = 0,
     limit: Limit = 1000,
-) -> replies.Page[replies.Task]:
+) -> Response:
     services = services_of(request)
-    found = await services.engine.open(services.farm.job(job))
+    found = await services.jobs.open(job)
     tids = found.tasks.tids[after:]
     page, following = paged_tids(found.tasks.each(State[state.upper()], tids) if state else tids, limit)
     rows, attempts = await services.engine.read(queries.tasks_and_attempts, found.jid, page)
-    return {"items": [_task(found, tid, rows.get(tid), attempts.get(tid, [])) for tid in page], "next": following}
+    items = (to_json(_task(found, tid, rows.get(tid), attempts.get(tid, []))) for tid in page)
+    return await page_reply(services.farm, items, following)
 
 
 @router.get("/tasks/{tid}", dependencies=[USERS])
 async def get_task(request: Request, job: str, tid: int) -> replies.TaskDetails:
     services = services_of(request)
-    found = await services.engine.open(services.farm.job(job))
+    found = await services.jobs.open(job)
     actions.check_task(found, tid)
     rows, attempts = await services.engine.read(queries.tasks_and_attempts, found.jid, [tid])
     return {
@@ -115,9 +118,13 @@ async def act_on_tasks(
 ) -> replies.Acted:
     """`kill` leaves a task in error, and without `tids` also pauses the job. `requeue` spends no retry."""
     services, selection = services_of(request), selection or Selection()
-    found, tids = services.farm.job(job), selection.tids
+    found = await services.jobs.get(job)
+    tids: Iterable[int] | None = selection.tids
     if selection.only_failed:
-        failed = actions.in_state(await services.engine.open(found), ERROR)
-        tids = failed if tids is None else sorted(set(tids).intersection(failed))
+        states = (await services.jobs.open(found)).tasks.states
+        if tids is None:
+            tids = actions.in_state(found, ERROR)
+        else:
+            tids = sorted(tid for tid in tids if 0 <= tid < len(states) and states[tid] == ERROR)
     count = await services.desk.act(found, action, who, tids, selection.dependants)
-    return {"tasks": count, "job": job_manifest(services.farm, services.farm.job_with_uid(found.uid))}
+    return {"tasks": count, "job": job_manifest(services.farm, services.jobs.hold(found))}

@@ -58,7 +58,7 @@ async def list_images(
 ) -> replies.Page[replies.Image]:
     """The first image of each finished task."""
     services = services_of(request)
-    found = await services.engine.open(services.farm.job(job))
+    found = await services.jobs.open(job)
     stretches = (found.tasks.steps[number].tids for number in pictured_steps(services.farm, found))
     done = (tid for tids in stretches for tid in found.tasks.each(DONE, range(max(tids.start, after + 1), tids.stop)))
     page, following = paged_tids(done, limit)
@@ -108,7 +108,7 @@ async def get_thumbnail(request: Request, job: str, tid: int, number: int) -> Re
     """A JPEG of one of a finished task's outputs, which are numbered from 0."""
     services = services_of(request)
     waits_on_purpose(request.scope)
-    found = await services.engine.open(services.farm.job(job))
+    found = await services.jobs.open(job)
     actions.check_task(found, tid)
     outputs = _finished_outputs(found, tid)
     if not 0 <= number < len(outputs):

@@ -47,6 +47,7 @@ class Usage:
 
     def _sample(self) -> None:
         self._due, now, load = None, int(self._farm.now()), list(load_of(self._farm).values())
+        now = max(now, self._samples[-1][0]) if self._samples else now  # they stay in order if the clock steps back
         if load == self._load_at(now):
             return
         sample, hour = [now, *load], str(now // 3600)

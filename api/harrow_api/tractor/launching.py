@@ -9,7 +9,7 @@ from harrow_api.tractor import attributes
 from harrow_api.tractor.script.compiler import compile_expansion
 from harrow_api.tractor.script.worker import compiled
 from harrow_blade.messages import EXPANSION_FAILED, TractorLaunch
-from harrow_engine.farm import attempts
+from harrow_engine.farm import attempts, faults
 from harrow_engine.farm.farm import HARROW, Farm
 from harrow_engine.graph.nodes import PARENT, NodeOptions
 from harrow_engine.state.job import Attempt, Job
@@ -57,17 +57,21 @@ async def expand(farm: Farm, attempt: Attempt, part: int, siblings: bool, conten
     async with _numbering.setdefault(job, asyncio.Lock()):
         if not (job.spec.spooled and wanted()):
             return
-        parent = job.tasks.node(attempt.tid)[PARENT] if siblings else attempt.tid
-        numbers = parent, job.tasks.tids.stop, job.tasks.last_cid + 1
         try:
+            if job.fault:
+                raise Invalid(f"the job is set aside: {job.fault}")
             if not attempt.tid:
                 raise Invalid("a job's postscripts and clean-up cannot add tasks")
+            parent = job.tasks.node(attempt.tid)[PARENT] if siblings else attempt.tid
+            numbers = parent, job.tasks.tids.stop, job.tasks.last_cid + 1
             quoting = farm.settings.tractor.quoting_mode
             script = await compiled(compile_expansion, content, quoting, job.spec.spooled.attributes, *numbers)
+            if job.fault or job.tasks.tids.stop != numbers[1]:
+                raise Invalid("the job was set aside meanwhile")
+            if wanted():
+                with faults.boundary(farm, job):
+                    attempts.expand(farm, attempt, part, parent, script.fragment)
+                for note in script.notes if part == 0 else ():
+                    farm.record(job, HARROW, "note", f"task {attempt.tid}: {note}")
         except HarrowError as error:
             attempt.fault = EXPANSION_FAILED, f"the tasks that it printed were refused: {error}"
-            return
-        if wanted():
-            attempts.expand(farm, attempt, part, parent, script.fragment)
-            for note in script.notes if part == 0 else ():
-                farm.record(job, HARROW, "note", f"task {attempt.tid}: {note}")

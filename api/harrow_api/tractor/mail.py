@@ -27,6 +27,7 @@ DIGEST_SECONDS = 300  # a rack that goes down makes two mails, not two hundred
 MOST_WAITING = 1000
 SMTP_SECONDS = 10
 _TROUBLES = {"lose": "a blade was lost", "bench": "a host was benched", "refuse": "a change was refused"}
+_TROUBLES["set aside"] = "a fault set something aside"
 _ADDRESS = re.compile(r"[\w.+=-]+(@[\w.-]+)?", re.ASCII)
 
 
@@ -41,10 +42,12 @@ class Mailer:
         self.engine, self.farm = engine, engine.farm
         self._letters: asyncio.Queue[_Letter] = asyncio.Queue(MOST_WAITING)
         self._troubles: list[str] = []
+        engine.observers.append(self._observe)
 
     async def run(self) -> None:
-        self.engine.observers.append(self._observe)
-        await asyncio.gather(self._deliver(), self._tell_admins())
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self._deliver())
+            tasks.create_task(self._tell_admins())
 
     def _observe(self, changes: Changes) -> None:
         if not self.farm.settings.tractor.mail.server:
@@ -58,7 +61,7 @@ class Mailer:
                 self._troubles.append(f"{_TROUBLES[event.action]}: {event.detail}")
 
     def _ending(self, job: Job, outcome: str) -> _Letter:
-        counts = ", ".join(f"{count} {state}" for state, count in status.job_status(self.farm, job)["tasks"].items())
+        counts = ", ".join(f"{count} {state}" for state, count in status.task_counts(job).items())
         subject = f"Job {job.jid} {outcome}: {job.spec.title or job.name}"
         return _Letter([job.owner], subject, f"{subject}\nTasks: {counts}\n\nFor more: harrow get tasks {job.jid}\n")
 

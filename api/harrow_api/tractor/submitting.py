@@ -38,7 +38,7 @@ async def submit_script(
     script = await script_in(request, present(**{"-spoolcwd": cwd, "-spoolfile": file}), {})
     job = _with_changes(await job_for(services.farm.policy, script, None), name, spec)
     if dry_run:
-        return _previewed(services.desk.vet(job, who), script.fragment)
+        return _previewed(await services.desk.vet(job, who), script.fragment)
     return job_manifest(services.farm, await services.desk.submit(job, who, script.fragment))
 
 

@@ -15,7 +15,7 @@ async def in_cluster(server: Server, namespace: str) -> AsyncIterator[None]:
     services.authenticators += [operator.people.authenticate, operator.pods.authenticate]
     services.checks.append(operator.trouble)
     async with operator.kubernetes.client:
-        loops = [server.tasks.create_task(loop) for loop in operator.loops()]
+        loops = list(map(server.keep_running, operator.loops()))
         try:
             yield
         finally:

@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from functools import partial
 from pathlib import Path
 
 from harrow.resources.common import merge_patch
@@ -49,5 +50,5 @@ def _start_fleet(server: Server, processes: LocalProcesses, local: bool) -> None
     queue = BaseQueue(farm, scaler.hooks, folder)
     fleet = Fleet(scaler, server.tasks, server.url, folder, {"local": processes, "queue": queue}, chosen)
     server.services.authenticators.append(fleet.roster.authenticate)
-    server.tasks.create_task(scaler.run(fleet))
-    server.tasks.create_task(fleet.clean())
+    server.keep_running(partial(scaler.run, fleet))
+    server.keep_running(fleet.clean)

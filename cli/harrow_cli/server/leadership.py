@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import socket
+from collections.abc import Callable
 from contextlib import AsyncExitStack, suppress
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from sqlalchemy.exc import DBAPIError
 from harrow.errors import Unavailable
 from harrow_api.probes import standby_app
 from harrow_cli.server import http, process
+from harrow_engine.engine import Engine
 from harrow_engine.settings import Settings
 from harrow_engine.store.database import Database, connect
 
@@ -19,7 +21,10 @@ log = logging.getLogger(__name__)
 RETRY_SECONDS = 0.25
 
 
-async def take_lead(settings: Settings, data: Path, listener: socket.socket) -> Database:
+async def take_lead(
+    settings: Settings, data: Path, listener: socket.socket, load: Callable[[Database], Engine]
+) -> Engine:
+    """Wait for the lead, and then load the farm. A standby goes on answering its probes until that is done."""
     store, waiting_for = connect(data, settings.storage.database), ""
     database: Database | None = None
     async with AsyncExitStack() as standby:
@@ -27,16 +32,18 @@ async def take_lead(settings: Settings, data: Path, listener: socket.socket) -> 
             try:
                 database = database or await asyncio.to_thread(Database, store, process.exit_deposed)
                 if await asyncio.to_thread(database.lead):
-                    return database
+                    return await asyncio.to_thread(load, database)
                 reason = "another server leads"
-            except DBAPIError as error:
-                if not settings.storage.database:
-                    raise Unavailable(f"cannot open the store in {data}: {error.orig}") from None
-                reason = f"the database cannot be used: {error.orig}"
+            except BaseException as error:
                 if database:
                     with suppress(DBAPIError):
                         database.close()
-                database = None
+                database, cause = None, error.orig if isinstance(error, DBAPIError) else error
+                if not isinstance(error, DBAPIError | Unavailable):
+                    raise
+                if not settings.storage.database:
+                    raise Unavailable(f"cannot open the store in {data}: {cause}") from None
+                reason = f"the database cannot be used: {cause}"
             if not waiting_for:
                 app = standby_app(ready=lambda: database is not None)  # noqa: B023 (it must see the latest)
                 await standby.enter_async_context(http.answering(app, listener, settings.server))

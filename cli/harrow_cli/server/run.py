@@ -1,4 +1,4 @@
-"""One server: started, kept running, and stopped. If any of its loops ends, all of it ends."""
+"""One server: started, kept running, and stopped."""
 
 import asyncio
 import gc
@@ -25,10 +25,13 @@ from harrow_engine import retention
 from harrow_engine.desk import Desk
 from harrow_engine.elastic.scaler import Scaler
 from harrow_engine.engine import Engine
+from harrow_engine.farm import jobs
 from harrow_engine.forecast.forecaster import Forecaster
 from harrow_engine.intake import Intake
 from harrow_engine.logs import Logs
 from harrow_engine.specs import StoredSpecs
+from harrow_engine.store.database import Database
+from harrow_engine.supervision import Loop, supervised
 
 log = logging.getLogger(__name__)
 
@@ -40,6 +43,9 @@ class Server:
     services: Services
     scaler: Scaler
     tasks: asyncio.TaskGroup
+
+    def keep_running(self, loop: Loop) -> asyncio.Task[None]:
+        return self.tasks.create_task(supervised(self.services.farm, loop))
 
 
 Part = Callable[[Server], AbstractAsyncContextManager[object]]  # entered before the first request is answered
@@ -56,9 +62,13 @@ async def running(source: SettingsSource, *parts: Part) -> AsyncIterator[Server]
             process.become(settings.server.user, data)
         with process.claim_folder(data, settings.storage.database):
             process.configure_logging(settings.server)
-            with closing(await take_lead(settings, data, listener)) as database:
+
+            def load(database: Database) -> Engine:
                 # Read again, since a standby may have waited for weeks.
-                engine = Engine(source.read(), database, Logs(data, settings.storage.log_template))
+                return Engine(source.read(), database, Logs(data, settings.storage.log_template))
+
+            engine = await take_lead(settings, data, listener, load)
+            with closing(engine.database), closing(engine.writer):
                 try:
                     async with _serving(engine, source, listener, data, parts) as server:
                         yield server
@@ -81,9 +91,12 @@ async def _serving(
     async with asyncio.TaskGroup() as tasks, AsyncExitStack() as stack:
         stack.callback(_cancel_all_but, asyncio.all_tasks())
         server = Server(http.url_of(listener, settings), data, services, scaler, tasks)
-        chores = source.follow(engine), retention.keep_clean(desk), Mailer(engine).run(), _watch_for_lag(engine)
-        for loop in engine.run(), forecaster.run(), *chores:
-            tasks.create_task(loop)
+        for loop in engine.run, engine.follow_clock, intake.jobs.run, intake.recovery.run, forecaster.run:
+            server.keep_running(loop)
+        for chore in source.follow, _reserve_jids_of_logs, _watch_for_lag:
+            server.keep_running(partial(chore, engine))
+        server.keep_running(partial(retention.keep_clean, desk))
+        server.keep_running(Mailer(engine).run)
         for part in parts:
             await stack.enter_async_context(part(server))
         await stack.enter_async_context(http.answering(app, listener, settings))
@@ -93,6 +106,11 @@ async def _serving(
 def _cancel_all_but(others: set[asyncio.Task[object]]) -> None:
     for task in asyncio.all_tasks() - others:
         task.cancel()
+
+
+async def _reserve_jids_of_logs(engine: Engine) -> None:
+    """The database may have been put back to an earlier day, and the logs not."""
+    jobs.reserve_jids(engine.farm, await asyncio.to_thread(engine.logs.highest_jid))
 
 
 async def _watch_for_lag(engine: Engine) -> None:

@@ -90,7 +90,7 @@ class Planner:
 
     def launch_failed(self, bucket: Bucket, reason: str, message: str) -> Trouble:
         """Back off. Failures of blades that were launched together count as one."""
-        now, settings, old = self.farm.now(), self.farm.settings.elastic, self.troubles.get(bucket)
+        now, settings, old = self.farm.steady(), self.farm.settings.elastic, self.troubles.get(bucket)
         if old and now < old.retry_at:
             return old
         repeats = old.repeats + 1 if old and old.reason == reason else 0
@@ -109,7 +109,7 @@ class Planner:
         """Launch only `count` by the latest plan, and plan again within `seconds`."""
         self.plans[bucket].launch = count
         self.plans[bucket].reason = self.farm.launch_notes[bucket] = reason
-        self._passed(self.farm.now() + seconds)
+        self._passed(self.farm.steady() + seconds)
 
     def plan(self, taskers: Iterable[Tasker]) -> dict[Bucket, Plan]:
         """The blades that it lists under `retire` get nothing new from this instant."""
@@ -167,13 +167,13 @@ class Planner:
     def _known_hosts(self, pool: str) -> list[str]:
         hosts = self._hosts[pool]
         if hosts and self._passed(min(hosts.values()) + HOST_MEMORY_SECONDS):
-            oldest = self.farm.now() - HOST_MEMORY_SECONDS
+            oldest = self.farm.steady() - HOST_MEMORY_SECONDS
             self._hosts[pool] = {host: seen for host, seen in hosts.items() if seen > oldest}
         return list(self._hosts[pool])
 
     def _passed(self, time: float) -> bool:
         """If it has not, the plan goes stale then."""
-        if self.farm.now() >= time:
+        if self.farm.steady() >= time:
             return True
         self.next_change = min(self.next_change, time)
         return False
@@ -199,7 +199,7 @@ class Planner:
                 plan.slow.append(name)
         else:
             stock.kept[name] = None
-            self._hosts[tasker.bucket.pool][blade.host.name] = self.farm.now()
+            self._hosts[tasker.bucket.pool][blade.host.name] = self.farm.steady()
             if tasker.requested >= self.farm.listening_since:  # a restart forgets when older ones connected
                 self.launch_seconds[tasker.bucket] = max(0, blade.joined - tasker.requested)
             stock.capacity = blade.facts.capacity
@@ -223,7 +223,7 @@ class Planner:
 
     def _note_needs(self, stocks: Iterable[Stock]) -> None:
         """One that the last plan counted on was needed until now."""
-        now, before, stocks = self.farm.now(), self._needed, list(stocks)
+        now, before, stocks = self.farm.steady(), self._needed, list(stocks)
         starting = [name for stock in stocks for name in stock.kept if name not in self.farm.blades]
         self._needed_at = {name: now if name in before else self._needed_at.get(name, now) for name in starting}
         self._needed = {name for stock in stocks for name in stock.needed}

@@ -5,6 +5,7 @@ import logging
 import time
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import partial
 from typing import Any, Protocol
 
 from harrow_engine.elastic.hooks.site import Hooks
@@ -13,6 +14,7 @@ from harrow_engine.elastic.sizes import Bucket, elastic_buckets, stated
 from harrow_engine.engine import Engine
 from harrow_engine.farm.farm import HARROW
 from harrow_engine.state.capacity import Capacity
+from harrow_engine.supervision import supervised
 
 log = logging.getLogger(__name__)
 
@@ -40,31 +42,37 @@ class Scaler:
         self._buckets: dict[Bucket, Capacity] = {}
         self._generation = 0  # of the hooks that processed those
         self._slow: set[str] = set()
+        engine.observers.append(lambda _: self.wake())
 
     def wake(self) -> None:
         """For a driver to call when its taskers change."""
         self._awake.set()
 
     async def run(self, driver: Driver) -> None:
-        self.engine.observers.append(lambda _: self.wake())
         await self.hooks.reload()
-        async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(self.hooks.follow())
-            while True:
-                self._awake.clear()
-                await self._process_buckets()
-                began = time.thread_time()
-                plans = self.planner.plan(driver.taskers())
-                pause = max(LEAST_PAUSE_SECONDS, (time.thread_time() - began) * PAUSE_PER_SECOND_PLANNED)
-                if self.farm.index.freed:  # a retired blade may have been the one that a task was waiting for
-                    self.engine.wake()
-                await self._adjust(plans)
-                await driver.carry_out(plans)
-                await self._report(plans)
-                await asyncio.sleep(pause)
-                with suppress(TimeoutError):
-                    async with asyncio.timeout(min(3600, self.planner.next_change - self.farm.now())):
-                        await self._awake.wait()
+        try:
+            async with asyncio.TaskGroup() as tasks:
+                tasks.create_task(supervised(self.farm, self.hooks.follow))
+                await supervised(self.farm, partial(self._keep_planning, driver))
+        finally:
+            self.hooks.close()
+
+    async def _keep_planning(self, driver: Driver) -> None:
+        while True:
+            self._awake.clear()
+            await self._process_buckets()
+            began = time.thread_time()
+            plans = self.planner.plan(driver.taskers())
+            pause = max(LEAST_PAUSE_SECONDS, (time.thread_time() - began) * PAUSE_PER_SECOND_PLANNED)
+            if self.farm.index.freed:  # a retired blade may have been the one that a task was waiting for
+                self.engine.wake()
+            await self._adjust(plans)
+            await driver.carry_out(plans)
+            await self._report(plans)
+            await asyncio.sleep(pause)
+            with suppress(TimeoutError):
+                async with asyncio.timeout(min(3600, self.planner.next_change - self.farm.steady())):
+                    await self._awake.wait()
 
     async def _process_buckets(self) -> None:
         known = self._buckets if self._generation == self.hooks.generation else {}

@@ -57,7 +57,7 @@ class Shrinking:
         return sorted(kept, key=lambda it: self._idle_since(it[1]))
 
     def _trim(self, stock: Stock) -> None:
-        surplus, now = len(stock.kept) + stock.new - stock.least, self.farm.now()
+        surplus, now = len(stock.kept) + stock.new - stock.least, self.farm.steady()
         for _, name in self._least_useful([stock]) if surplus > 0 else ():
             since, needed = self._idle_since(name), name in stock.needed
             if since == inf or not surplus:

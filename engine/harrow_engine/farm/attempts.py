@@ -1,6 +1,6 @@
 """Attempts starting, being stopped and ending."""
 
-from harrow_engine.farm import failures, hosts, transitions
+from harrow_engine.farm import failures, faults, hosts, transitions
 from harrow_engine.farm.changes import Order
 from harrow_engine.farm.failures import Result, Verdict
 from harrow_engine.farm.farm import HARROW, Farm
@@ -11,17 +11,8 @@ from harrow_engine.state.blade import Blade
 from harrow_engine.state.job import Attempt, Expansion, History, Job
 
 
-def dispatch(farm: Farm) -> list[Attempt]:
-    """Do what is due, and start everything that can start."""
-    farm.timers.run_due()
-    farm.index.refresh()
-    while farm.index.moved:
-        farm.save(farm.index.moved.pop())
-    return [start(farm, blade, lane) for blade, lane in farm.dispatcher.choices()]
-
-
-def start(farm: Farm, blade: Blade, lane: Lane) -> Attempt:
-    job, tid, requirement, now = lane.job, lane.first(), lane.requirement, farm.now()
+def start(farm: Farm, blade: Blade, lane: Lane, tid: int) -> Attempt:
+    job, requirement, now = lane.job, lane.requirement, farm.now()
     command, taken = job.next_command(tid), requirement.capacity
     assert command
     if isinstance(command.options, NodeOptions) and command.options.max_slots > taken.slots:
@@ -30,18 +21,14 @@ def start(farm: Farm, blade: Blade, lane: Lane) -> Attempt:
     job.tasks.attempts[tid] += 1
     limits = requirement.limits + requirement.optional_limits
     attempt = Attempt(job, tid, job.tasks.attempts[tid], command, blade, taken, limits, now)
-    adopt(farm, attempt, served=True)
-    farm.changes.attempts[attempt] = None
+    farm.changes.attempts[attempt] = None  # first, so that a fault finds it
+    job.attempts[tid] = blade.attempts[attempt.key] = attempt
+    farm.index.occupy(attempt)
     farm.tell(blade, Order("run", attempt.key))
     if job.started is None:
         job.started = now
         farm.save(job)
     return attempt
-
-
-def adopt(farm: Farm, attempt: Attempt, served: bool) -> None:
-    attempt.job.attempts[attempt.tid] = attempt.blade.attempts[attempt.key] = attempt
-    farm.index.occupy(attempt, served)
 
 
 def stop(farm: Farm, attempt: Attempt, then: State, reason: str) -> None:
@@ -52,21 +39,39 @@ def stop(farm: Farm, attempt: Attempt, then: State, reason: str) -> None:
 
 
 def finish(farm: Farm, attempt: Attempt, result: Result) -> None:
-    job, tid, blade = attempt.job, attempt.tid, attempt.blade
-    del job.attempts[tid], blade.attempts[attempt.key]
-    farm.index.vacate(attempt)
-    if is_own_work(attempt):
-        blade.own_work_at = farm.now()
+    """End an attempt. The result is kept whatever goes wrong with its job."""
+    job, blade = attempt.job, attempt.blade
+    attempt.result, farm.changes.attempts[attempt] = result, None
+    del job.attempts[attempt.tid], blade.attempts[attempt.key]
+    try:
+        farm.index.vacate(attempt)
+        if not job.fault:
+            if is_own_work(attempt):
+                blade.own_work_at = farm.steady()
+            conclude(farm, attempt, result)
+            return
+        del farm.changes.attempts[attempt]
+        faults.park(farm, attempt)
+        if job.deleted is not None and not job.attempts:
+            faults.go_on_deleting(farm, job)
+    except Exception as error:
+        faults.contain(farm, error, job)
+
+
+def conclude(farm: Farm, attempt: Attempt, result: Result) -> None:
+    """Decide what follows for its task from the result of an attempt that has left its blade."""
+    job, tid = attempt.job, attempt.tid
+    attempt.result, farm.changes.attempts[attempt] = result, None
     result = failures.checked(attempt, result)
     # A kill that comes too late takes nothing away from a finished render.
     if attempt.stopping is None or (attempt.stopping == ERROR and result.code == 0 and not result.cause):
         verdict = failures.judge(farm, attempt, result)
     else:
         verdict = Verdict("stopped", attempt.reason)
-    attempt.ended, attempt.outcome, attempt.reason = farm.now(), verdict.outcome, verdict.reason
+    attempt.ended = max(farm.now(), attempt.started)  # the clock may have stepped back
+    attempt.outcome, attempt.reason = verdict.outcome, verdict.reason
     attempt.code, attempt.cpu_seconds, attempt.peak_memory = result.code, result.cpu_seconds, result.peak_memory
     attempt.output_size = result.output_size
-    farm.changes.attempts[attempt] = None
     if verdict.outcome == "succeeded":
         _succeed(farm, attempt)
     elif attempt.stopping is not None:
@@ -117,7 +122,7 @@ def _succeed(farm: Farm, attempt: Attempt) -> None:
 def _try_again(farm: Farm, job: Job, tid: int, reason: str) -> None:
     if (history := job.histories.get(tid)) and history.failed_hosts:
         with transitions.requirement_changing(farm, job, tid):
-            history.avoid_until = farm.now() + farm.settings.failures.other_host_seconds
+            history.avoid_until = farm.steady() + farm.settings.failures.other_host_seconds
         watch_avoidance(farm, job, tid)
     transitions.settle(farm, job, tid, reason)
 
@@ -128,7 +133,7 @@ def watch_avoidance(farm: Farm, job: Job, tid: int) -> None:
 
 def _end_avoidance(farm: Farm, job: Job, tid: int) -> None:
     history = job.histories.get(tid)
-    if history and 0 < history.avoid_until <= farm.now() and job.loaded and job.uid in farm.jobs_by_uid:
+    if history and 0 < history.avoid_until <= farm.steady() and not job.fault and job.uid in farm.jobs_by_uid:
         with transitions.requirement_changing(farm, job, tid):
             history.avoid_until = 0
 
@@ -173,10 +178,10 @@ def has_added(attempt: Attempt, part: int) -> bool:
 
 def expand(farm: Farm, attempt: Attempt, part: int, parent: int, fragment: Fragment) -> None:
     """Add tasks that a running command made. `parent` is the task that waits for them, or 0 for none."""
-    job = attempt.job
+    job, packed = attempt.job, fragment.pack()
     expansion = Expansion(attempt.tid, attempt.number, part, job.tasks.add(fragment, parent))
     job.expansions.append(expansion)
-    farm.changes.expansions.append((job, expansion, parent, fragment))
+    farm.changes.expansions.append((job, expansion, parent, packed))
     farm.changes.touched[job] = None
     transitions.release(farm, job, [expansion.added])
 

@@ -33,8 +33,10 @@ def join(farm: Farm, facts: BladeFacts, held: Mapping[Key, int]) -> Blade:
         blade = enrol(farm, facts)
         blade.retiring = retiring
         farm.remember("blade", facts.name, facts._asdict())
-    blade.connected, blade.heard = True, farm.now()
+    blade.connected, blade.heard = True, farm.steady()
     for key, attempt in list(blade.attempts.items()):
+        if key not in blade.attempts:  # a fault in finishing an earlier one took it back
+            continue
         if key in held:
             if attempt.stopping is not None:
                 farm.tell(blade, Order("stop", key))
@@ -51,7 +53,7 @@ def join(farm: Farm, facts: BladeFacts, held: Mapping[Key, int]) -> Blade:
 
 def _check_name_is_free(farm: Farm, holder: Blade, instance: str) -> None:
     """A twin that took the name would have the holder's tasks run again beside it. Invalid tells it to give up."""
-    now = farm.now()
+    now = farm.steady()
     if holder.connected:
         if holder.rival[0] != instance:
             holder.rival = instance, now
@@ -64,7 +66,7 @@ def _check_name_is_free(farm: Farm, holder: Blade, instance: str) -> None:
 
 
 def enrol(farm: Farm, facts: BladeFacts) -> Blade:
-    now, host = farm.now(), hosts.named(farm, facts.host)
+    now, host = farm.steady(), hosts.named(farm, facts.host)
     blade = Blade(facts, host, next(_serials), facts.capacity, joined=now, heard=now, own_work_at=now)
     _follow_wrangler(farm, blade)
     farm.blades[facts.name] = blade
@@ -120,8 +122,9 @@ def remove(farm: Farm, blade: Blade, result: Result) -> None:
     if farm.blades.get(blade.name) is not blade:
         return
     blade.connected = False
-    for attempt in list(blade.attempts.values()):
-        attempts.finish(farm, attempt, result)
+    for key in list(blade.attempts):
+        if attempt := blade.attempts.get(key):
+            attempts.finish(farm, attempt, result)
     farm.index.remove_blade(blade)
     del farm.blades[blade.name], blade.host.blades[blade]
     hosts.forget_if_unremarkable(farm, blade.host)
@@ -134,7 +137,7 @@ def remove(farm: Farm, blade: Blade, result: Result) -> None:
 def _check_silence(farm: Farm, blade: Blade) -> None:
     if farm.blades.get(blade.name) is not blade:
         return
-    settings, now = farm.settings.failures, farm.now()
+    settings, now = farm.settings.failures, farm.steady()
     since = max(blade.heard, farm.listening_since)
     patience = settings.heartbeat_seconds * MISSED_HEARTBEATS
     if blade.connected and now >= since + patience:

@@ -75,7 +75,7 @@ def judge(farm: Farm, attempt: Attempt, result: Result) -> Verdict:
         history.blade = attempt.blade.name if options.resume_on_same_blade else ""
         return Verdict("deferred", f"{reason} asks to be resumed", again=True)
     if result.code in options.no_licence_codes:
-        history.not_before = farm.now() + settings.no_licence_delay_seconds
+        history.not_before = farm.steady() + settings.no_licence_delay_seconds
         return Verdict("deferred", f"{reason} means that no licence was free", again=True)
     if attempt.blade.host.name not in history.failed_hosts:
         history.failed_hosts.append(attempt.blade.host.name)

@@ -36,13 +36,13 @@ def note_success(farm: Farm, host: Host, failed_on: Iterable[str]) -> None:
         suspect.strikes += not suspect.benched_until
         if suspect.strikes >= settings.bench_after:
             farm.record(None, HARROW, "bench", f"host {suspect.name}: tasks that failed there succeeded elsewhere")
-            suspect.strikes, suspect.benched_until = 0, farm.now() + settings.bench_seconds
+            suspect.strikes, suspect.benched_until = 0, farm.steady() + settings.bench_seconds
             farm.timers.at(suspect.benched_until, _end_bench, farm, suspect)
             _changed(farm, suspect)
 
 
 def _end_bench(farm: Farm, host: Host) -> None:
-    if 0 < host.benched_until <= farm.now():
+    if 0 < host.benched_until <= farm.steady():
         host.benched_until = 0
         _changed(farm, host)
 

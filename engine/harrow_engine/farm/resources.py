@@ -24,6 +24,7 @@ def put(farm: Farm, resource: Resource) -> None:
     policy, kind, name = farm.policy, resource.kind, subject(resource)
     known, before = policy.resources[kind].get(resource.name), policy.specs[kind].get(name)
     same_subject = policy.resource(kind, name) is known and (known is None or subject(known) == name)
+    same_subject &= (kind, name) not in policy.faults
     policy.put(resource)
     farm.remember(kind, resource.name, resource.manifest())
     farm.index.follow_edit(kind, name, before if same_subject else None)
@@ -39,8 +40,8 @@ def remove(farm: Farm, kind: str, name: str) -> None:
 
 def watch_outside_use(farm: Farm, limits: Iterable[str]) -> None:
     for name in limits:
-        if outside := farm.policy.limits[name].outside:
-            farm.timers.at(outside.until.timestamp(), farm.index.reopen, farm.index.limit(name))
+        if (outside := farm.policy.limits[name].outside) and outside.until.timestamp() > farm.now():
+            farm.timers.on(outside.until.timestamp(), farm.index.reopen, farm.index.limit(name))
 
 
 def land(farm: Farm, job: Job) -> str:
@@ -67,8 +68,9 @@ def land(farm: Farm, job: Job) -> str:
 def date_branches(farm: Farm) -> None:
     """Keep each branch's creation time across restarts."""
     branches, dated = farm.index.tree.branches, farm.documents["branch created"]
-    for path in dated.keys() - branches.keys():
-        farm.remember("branch created", path, None)
-    for path in branches.keys() - dated.keys():
-        farm.remember("branch created", path, farm.now())
+    names = set(map(branch_name, branches))  # a path can be too long for a key
+    for name in dated.keys() - names:
+        farm.remember("branch created", name, None)
+    for name in names - dated.keys():
+        farm.remember("branch created", name, farm.now())
     farm.index.tree.reshaped = False

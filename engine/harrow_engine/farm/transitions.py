@@ -7,6 +7,7 @@ from itertools import pairwise
 from harrow_engine.farm.farm import HARROW, Farm
 from harrow_engine.graph.tasks import ACTIVE, BLOCKED, DONE, ERROR, READY, State, stretches_by
 from harrow_engine.state.job import Job
+from harrow_engine.timers import Slice
 
 
 def move(farm: Farm, job: Job, tid: int, state: State, reason: str) -> None:
@@ -30,7 +31,7 @@ def settle(farm: Farm, job: Job, tid: int, reason: str) -> None:
         move(farm, job, tid, BLOCKED, reason)
     elif job.next_command(tid) is None:
         move(farm, job, tid, DONE, reason)
-    elif history and history.not_before > farm.now():
+    elif history and history.not_before > farm.steady():
         move(farm, job, tid, BLOCKED, reason)
         _delay(farm, job, tid)
     else:
@@ -39,7 +40,7 @@ def settle(farm: Farm, job: Job, tid: int, reason: str) -> None:
 
 def _set(farm: Farm, job: Job, tid: int, state: State, count: int = 1) -> None:
     """Blocked and ready follow from the graph, so a change between them needs no row in the store."""
-    dispatchable = not (job.stopped and tid)
+    dispatchable = not (job.stopped and (tid or job.fault))
     if dispatchable and job.tasks.states[tid] == READY:
         farm.index.remove_ready(job, tid, count)
     job.tasks.set(tid, state, count)
@@ -52,26 +53,45 @@ def _set(farm: Farm, job: Job, tid: int, state: State, count: int = 1) -> None:
 
 
 def release(farm: Farm, job: Job, candidates: Iterable[range]) -> None:
-    """Unblock those of `candidates` that wait for nothing any more."""
-    pending = list(candidates)
+    """Unblock those of `candidates` that wait for nothing any more. What one slice leaves is done in later turns."""
+    behind = bool(job.unreleased)
+    job.unreleased += candidates
+    if job.unreleased and not behind:
+        release_some(farm, job, farm.begin_slice())
+
+
+def release_some(farm: Farm, job: Job, over: Slice) -> None:
+    pending = job.unreleased
     while pending:  # not recursion: tasks without commands can form a long chain
-        for stretch in job.tasks.unblocked(pending.pop()):
-            for tids in alike(job, stretch):
-                tid = tids.start
-                if (tid >= job.tasks.first_node or not tid) and job.next_command(tid) is None:
-                    _set(farm, job, tid, DONE)
-                    if job.histories.pop(tid, None):
-                        farm.changes.tasks[job, tid] = "the tasks that it added are done"
-                    pending += job.tasks.dependants(tid)
-                elif tid in job.histories and job.histories[tid].not_before > farm.now():
-                    _delay(farm, job, tid)
-                else:
-                    _set(farm, job, tid, READY, len(tids))
+        candidates = pending.pop()
+        for stretch in job.tasks.unblocked(candidates):
+            if stretch:
+                _unblock(farm, job, stretch)
+            if stretch.stop < candidates.stop and over():
+                pending.append(range(stretch.stop, candidates.stop))
+                break
+        if pending and over():
+            farm.backlog[job] = None
+            return
+
+
+def _unblock(farm: Farm, job: Job, stretch: range) -> None:
+    for tids in alike(job, stretch):
+        tid = tids.start
+        if (tid >= job.tasks.first_node or not tid) and job.next_command(tid) is None:
+            _set(farm, job, tid, DONE)
+            if job.histories.pop(tid, None):
+                farm.changes.tasks[job, tid] = "the tasks that it added are done"
+            job.unreleased += job.tasks.dependants(tid)
+        elif tid in job.histories and job.histories[tid].not_before > farm.steady():
+            _delay(farm, job, tid)
+        else:
+            _set(farm, job, tid, READY, len(tids))
 
 
 def resume(farm: Farm, job: Job) -> None:
     """Make ready whatever waits for nothing."""
-    release(farm, job, [range(1), *job.tasks.stretches()])
+    release(farm, job, _all_tids(job))
     review(farm, job)
 
 
@@ -147,9 +167,14 @@ def requirement_changing(farm: Farm, job: Job, tid: int) -> Iterator[None]:
 def refile(farm: Farm, job: Job) -> None:
     """File a job's ready tasks anew, after a change to what they require."""
     farm.index.clear_ready(job)
-    for stretch in [range(1), *(() if job.stopped else job.tasks.stretches())]:
-        for piece in _ready_pieces(job, stretch):
-            farm.index.add_ready(job, piece.start, len(piece))
+    job.tasks.block_ready()
+    job.unreleased.clear()
+    release(farm, job, _all_tids(job))
+
+
+def _all_tids(job: Job) -> list[range]:
+    """Last first, since `release` takes them from the end."""
+    return [*reversed(job.tasks.stretches()), range(1)]
 
 
 def set_halted(farm: Farm, job: Job, reason: str) -> None:
@@ -160,6 +185,8 @@ def set_halted(farm: Farm, job: Job, reason: str) -> None:
 
 def review(farm: Farm, job: Job) -> None:
     """Work out from the tasks' states whether the job has ended, so that no ending hangs on one event."""
+    if job.unreleased or job.acting or job.fault:
+        return  # it is reviewed when that is over
     counts, states = job.tasks.counts, job.tasks.states
     working = bool(counts[ACTIVE]) or _has_work_to_come(job)
     if job.tasks.closing:
@@ -211,9 +238,7 @@ def release_followers(farm: Farm, job: Job, only_spooled: bool = False) -> None:
 
 def await_jobs(farm: Farm, job: Job, references: list[str]) -> None:
     for reference in job.memo.awaited:
-        farm.awaiting[reference].pop(job, None)
-        if not farm.awaiting[reference]:
-            del farm.awaiting[reference]
+        farm.stop_awaiting(job, reference)
     if references != job.memo.awaited:
         farm.save(job)
     job.memo.awaited = references
@@ -226,6 +251,5 @@ def forget(farm: Farm, job: Job) -> None:
     """Drop a deleted job from memory. Its rows and logs stay, as an archive."""
     if job in farm.index.jobs and not job.attempts:
         farm.index.clear_ready(job)
-        farm.index.remove_job(job)
-        del farm.jobs_by_uid[job.uid]
+        farm.drop(job)
         farm.save(job)

@@ -33,7 +33,7 @@ class Forecaster:
 
     async def forecast(self, changes: list[dict[str, Any]], max_age: float = 0) -> list[Outlook]:
         """`changes` are manifests to try out. Without any, a forecast begun at most `max_age` seconds ago will do."""
-        oldest = self.farm.now() - max_age
+        oldest = self.farm.steady() - max_age
         if not changes and self.made >= oldest:
             return self.latest
         if self._waiting >= MOST_WAITING:
@@ -48,9 +48,9 @@ class Forecaster:
             self._waiting -= 1
 
     async def _compute(self, changes: list[dict[str, Any]]) -> list[Outlook]:
-        began, outlooks = self.farm.now(), []
+        began, outlooks = self.farm.steady(), []
         self.engine.check_store()
-        await self.engine.commit()
+        await self.engine.flush()
         if changes or self.farm.unfinished:
             outlooks = await in_own_process(compute, self.farm.settings, observe(self.planner), changes)
         if not changes and began >= self.made:
@@ -74,8 +74,8 @@ class Forecaster:
             every = self.farm.settings.scheduling.forecast_seconds
             await asyncio.sleep(max(every or 60, spent * REST_PER_SECOND_SPENT))
             began = time.monotonic()
-            oldest = self.farm.now() - every
-            outdated = every and self.made < oldest and any(job.submitted <= oldest for job in self.farm.unfinished)
+            ages = (abs(self.farm.now() - job.submitted) for job in self.farm.unfinished)  # the clock may have stepped
+            outdated = every and self.made < self.farm.steady() - every and any(age >= every for age in ages)
             if outdated and not self._waiting:
                 async with asyncio.TaskGroup() as group:
                     self._background = group.create_task(self._refresh())

@@ -18,11 +18,13 @@ class Live:
     taskers: list[Tasker] = field(default_factory=list)
     launch_seconds: dict[Bucket, float] = field(default_factory=dict)
     failing: dict[Bucket, str] = field(default_factory=dict)  # why their launches fail
+    set_aside: dict[int, str] = field(default_factory=dict)  # by jid: why
 
 
 def observe(planner: Planner) -> Live:
     live, now = Live(launch_seconds=dict(planner.launch_seconds)), planner.farm.now()
     live.failing = {bucket: trouble.message for bucket, trouble in planner.troubles.items()}
+    live.set_aside = {job.jid: job.fault for job in planner.farm.set_aside}
     for name, blade in planner.farm.blades.items():
         if not blade.connected:
             live.cut_off.add(name)

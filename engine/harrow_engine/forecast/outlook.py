@@ -19,6 +19,7 @@ from harrow_engine.farm.farm import Farm
 from harrow_engine.forecast.durations import Durations
 from harrow_engine.forecast.live import Live
 from harrow_engine.forecast.simulation import Simulation
+from harrow_engine.restoring import restore
 from harrow_engine.settings import Settings
 from harrow_engine.state.job import Command, Job
 from harrow_engine.store.database import connect, snapshot, store_errors
@@ -63,7 +64,8 @@ def look_ahead(
     connection: Connection, settings: Settings, now: float, live: Live, changes: list[dict[str, Any]]
 ) -> list[Outlook]:
     """It ends the transaction before it simulates, and holds one copy of the farm at a time."""
-    stored, finished = read_farm(connection), _finished(connection)
+    awaited = [str(it) for change in changes for it in change["spec"].get("afterJobs", ())]
+    stored, finished = read_farm(connection, awaited, with_ended=False), _finished(connection)
     connection.rollback()
 
     def prepared(manifests: list[dict[str, Any]]) -> tuple[Simulation, Durations]:
@@ -72,7 +74,7 @@ def look_ahead(
         load_farm(run.farm, stored)
         durations = Durations(_with_commands(run.farm, finished))
         for manifest in manifests:
-            _apply(run, kinds.parse_resource(manifest))
+            _apply(run, restore(kinds.KINDS[manifest["kind"]], manifest))
         return run, durations
 
     def ends(manifests: list[dict[str, Any]], pessimism: int) -> _Ends:
@@ -116,7 +118,9 @@ def _finished(connection: Connection) -> Sequence[Any]:
     query = select(
         col(AttemptRow.jid), col(AttemptRow.tid), col(AttemptRow.cid), col(AttemptRow.ended) - col(AttemptRow.started)
     )
-    unfinished = select(col(JobRow.jid)).where(col(JobRow.live), col(JobRow.deleted).is_(None))
+    unfinished = select(col(JobRow.jid)).where(
+        col(JobRow.live), col(JobRow.deleted).is_(None), col(JobRow.ended).is_(None)
+    )
     return connection.execute(
         query.where(col(AttemptRow.jid).in_(unfinished), col(AttemptRow.outcome) == "succeeded")
     ).all()
@@ -124,7 +128,8 @@ def _finished(connection: Connection) -> Sequence[Any]:
 
 def _with_commands(farm: Farm, finished: Sequence[Any]) -> Iterator[tuple[Job, int, Command, float]]:
     for jid, tid, cid, seconds in finished:
-        job = farm.jobs[jid]
+        if (job := farm.jobs[jid]).fault:
+            continue
         yield job, tid, next(command for command in job.commands(tid) if command.cid == cid), max(0, seconds or 0)
 
 
@@ -134,10 +139,11 @@ def _apply(run: Simulation, resource: kinds.Resource) -> None:
         run.driver.change(resource)
     elif (job := farm.jobs_by_name.get(resource.name)) and job.ended is None:
         resource.metadata, resource.spec.owner = job.resource.metadata, job.spec.owner
+        jobs.check_edit(job.spec, resource.spec)
         jobs.edit(farm, job, resource)
     else:
         resource.metadata.uid = str(uuid.uuid4())
-        jobs.admit(farm, resource)
+        jobs.admit(farm, resource, jobs.lay_out(resource.spec))
 
 
 def _out_of_time(seconds_ahead: float) -> str:

@@ -6,7 +6,7 @@ from math import inf
 
 from harrow_engine import why
 from harrow_engine.elastic.sizes import elastic_buckets
-from harrow_engine.farm import attempts, blades
+from harrow_engine.farm import blades, faults, turn
 from harrow_engine.farm.changes import Changes
 from harrow_engine.farm.failures import Result
 from harrow_engine.farm.farm import Farm
@@ -67,7 +67,7 @@ class Simulation:
             if time.monotonic() >= stop_at:
                 self.cut_short = True
                 break
-            for attempt in attempts.dispatch(farm):
+            for attempt in turn.dispatch(farm):
                 expect(attempt)
                 self._quiet_since = self.now
             farm.changes, unexamined = Changes(), unexamined + 1
@@ -92,6 +92,9 @@ class Simulation:
             blade.retiring = name in self.live.leaving
         self.farm.index.reconsider(self.farm.blades.values())
         self.driver.begin()
+        for jid, cause in self.live.set_aside.items():
+            if job := self.farm.jobs.get(jid):
+                faults.set_aside(self.farm, job, cause, to_blame=False)
 
     def _end(self, attempt: Attempt) -> None:
         self._quiet_since = self.now

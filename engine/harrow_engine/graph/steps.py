@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from harrow.frames import Chunks
-from harrow.resources.job import FrameWindow, Step
+from harrow.resources.job import FrameWindow, Need, Step
 
 
 @dataclass(eq=False, slots=True)
@@ -18,6 +18,7 @@ class StepTasks:
     needs_approval: bool  # they then wait for a person too
     needs: list[tuple["StepTasks", FrameWindow | None]] = field(default_factory=list)
     dependants: list[tuple["StepTasks", FrameWindow | None]] = field(default_factory=list)
+    covered_by: set["StepTasks"] = field(default_factory=set)  # the steps that it needs which have all its frames
 
     def frames(self, tid: int) -> range | None:
         return None if self.chunks is None else self.chunks[tid - self.tids.start]
@@ -47,7 +48,24 @@ def lay_out(steps: Sequence[Step]) -> list[StepTasks]:
         named[step.name] = StepTasks(number, step.name, tids, chunks, count, scouts, step.scouts == "untilApproved")
         first += count
     for step in steps:
-        for need in step.needs:
-            named[step.name].needs.append((named[need.step], need.frames))
-            named[need.step].dependants.append((named[step.name], need.frames))
+        waiting = named[step.name]
+        for name, window in _merged(step.needs).items():
+            waiting.needs.append((named[name], window))
+            named[name].dependants.append((waiting, window))
+            if window and named[name].covers(waiting):
+                waiting.covered_by.add(named[name])
     return list(named.values())
+
+
+def _merged(needs: Sequence[Need]) -> dict[str, FrameWindow | None]:
+    """Make one need of all those on one step, which waits for everything that any of them does."""
+    windows: dict[str, FrameWindow | None] = {}
+    for need in needs:
+        known, window = windows.setdefault(need.step, need.frames), need.frames
+        if known is None or window is None:
+            windows[need.step] = None
+        elif window.before > known.before or window.after > known.after:
+            windows[need.step] = FrameWindow(
+                before=max(known.before, window.before), after=max(known.after, window.after)
+            )
+    return windows

@@ -35,6 +35,8 @@ class State(IntEnum):
 BLOCKED, READY, ACTIVE, ERROR, DONE, SKIPPED, DETACHED = STATES = tuple(State)
 _WORDS = [state.name.lower() for state in State]
 _RUNS = [re.compile(re.escape(bytes([state])) + b"+") for state in State]
+TASKS_AT_ONCE = 2048  # few enough to deal with one by one between two looks at the clock
+WIDE_WINDOW = 4  # from here on, finding what else an unmet task holds up is quicker than asking each
 _UNMET = re.compile(b"[\x00-\x03]")
 
 
@@ -161,15 +163,25 @@ class Tasks:
             return not tid or not self._node_unmet[tid - self.first_node]
         if step.scouts and tid not in step.scouts and self.held_by_scouts(step):
             return False
+        return self._blocked_until(step, tid) == tid
+
+    def _blocked_until(self, step: StepTasks, tid: int) -> int:
+        """Return `tid` if the steps that it needs let it run, or else a later tid before which they let none."""
         for upstream, window in step.needs:
             if not upstream.unmet:
                 continue
             if window is None:
-                return False
+                return step.tids.stop
             for tids in upstream.near(step.frames(tid), window.before, window.after):
-                if _UNMET.search(self.states, tids.start, tids.stop):
-                    return False
-        return True
+                if not (first := _UNMET.search(self.states, tids.start, tids.stop)):
+                    continue
+                if len(tids) < WIDE_WINDOW:
+                    return tid + 1
+                # Whichever way the frames run, one of the outermost unmet tasks holds up the most that follow.
+                last = max(self.states.rfind(state, tids.start, tids.stop) for state in range(DONE))
+                held = (step.near(upstream.frames(it), window.after, window.before) for it in (first.start(), last))
+                return max((others.stop for each in held for others in each if tid in others), default=tid + 1)
+        return tid
 
     def dependants(self, tid: int, whole_steps: bool = True) -> list[range]:
         """The tasks that need this one; without `whole_steps`, not those that need all of its step."""
@@ -184,25 +196,43 @@ class Tasks:
         return found
 
     def unblocked(self, tids: range) -> Iterator[range]:
-        """The blocked tasks among `tids`, which are nodes or of one step, whose needs are met."""
+        """Yield, in order, the blocked tasks among `tids` whose needs are met. `tids` are nodes, or of one step.
+
+        An empty range says only how far the search has got, so that the caller can pause it and go on from there.
+        """
         step = self.step(tids.start)
         pending = [(upstream, window) for upstream, window in step.needs if upstream.unmet] if step else []
         if step and self.held_by_scouts(step):
-            yield from self._each_unblocked(tid for tid in step.scouts if tid in tids)
-        elif step and not pending:
-            yield from self.runs(BLOCKED, tids)
-        elif not step and len(tids) > 1:
-            for run in self.runs(BLOCKED, tids):
-                unmet = self._node_unmet[run.start - self.first_node : run.stop - self.first_node]
-                yield from (piece for waiting, piece in stretches_by(run, map(bool, unmet)) if not waiting)
-        elif not step or not any(
-            window is None or (upstream.unmet == len(upstream.tids) and upstream.covers(step))
+            scouts = (tid for tid in step.scouts if tid in tids and self.states[tid] == BLOCKED)
+            yield from (range(tid, tid + 1) for tid in scouts if self.needs_met(tid))
+        elif not pending:
+            yield from self._unblocked_by_runs(tids, of_nodes=not step and bool(tids.start))
+        elif step and not any(
+            window is None or (upstream.unmet == len(upstream.tids) and upstream in step.covered_by)
             for upstream, window in pending
         ):
-            yield from self._each_unblocked(tids)
+            tid = tids.start
+            while (tid := self.states.find(BLOCKED, tid, tids.stop)) >= 0:
+                until = self._blocked_until(step, tid)
+                yield range(until, max(until, tid + 1))
+                tid = max(until, tid + 1)
 
-    def _each_unblocked(self, tids: Iterable[int]) -> Iterator[range]:
-        return (range(tid, tid + 1) for tid in tids if self.states[tid] == BLOCKED and self.needs_met(tid))
+    def _unblocked_by_runs(self, tids: range, of_nodes: bool) -> Iterator[range]:
+        for start in range(tids.start, tids.stop, TASKS_AT_ONCE):
+            stop = min(start + TASKS_AT_ONCE, tids.stop)
+            for run in self.runs(BLOCKED, range(start, stop)):
+                if not of_nodes:
+                    yield run
+                    continue
+                unmet = self._node_unmet[run.start - self.first_node : run.stop - self.first_node]
+                yield from (piece for waiting, piece in stretches_by(run, map(bool, unmet)) if not waiting)
+            yield range(stop, stop)
+
+    def block_ready(self) -> None:
+        """Make every ready task blocked, which is how they all begin."""
+        self.states[:] = self.states.replace(bytes([READY]), bytes([BLOCKED]))
+        self.counts[BLOCKED] += self.counts[READY]
+        self.counts[READY] = 0
 
     def stretches(self) -> list[range]:
         """All tids, cut so that each stretch is one step, or the nodes."""

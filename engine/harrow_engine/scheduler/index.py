@@ -1,7 +1,7 @@
 """The scheduler's picture of the farm, kept current by events: ready work on one side, blades on the other."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from harrow.resources.branch import normalise_path
@@ -11,11 +11,11 @@ from harrow_engine.policy import Policy, is_automatic
 from harrow_engine.scheduler import rules
 from harrow_engine.scheduler.cohorts import Cohort, CohortKey, Lane
 from harrow_engine.scheduler.limits import Waiters, owner_at_cap
-from harrow_engine.scheduler.profiles import Profile, Traits, is_pattern, matches, names_of
+from harrow_engine.scheduler.profiles import Profile, Traits, is_pattern, matches, matching, names_of
 from harrow_engine.scheduler.tree import Tree
 from harrow_engine.state.blade import Blade
 from harrow_engine.state.branch import Branch, paths_down_to
-from harrow_engine.state.capacity import Capacity
+from harrow_engine.state.capacity import ANYWHERE, Capacity
 from harrow_engine.state.job import Attempt, Job
 from harrow_engine.state.limit import Limit
 from harrow_engine.timers import Timers
@@ -31,18 +31,26 @@ _QUICK: dict[str, Any] = {
 
 
 class Index:
-    def __init__(self, policy: Policy, timers: Timers) -> None:
-        self.policy, self.timers = policy, timers
+    """All of it follows from the jobs, the blades and the policy, so it can be built anew at any time."""
+
+    def __init__(self, policy: Policy, timers: Timers, on_fault: Callable[[Exception], object]) -> None:
+        """`on_fault` deals with an error in `refresh`, which any reader may call."""
+        self.policy, self.timers, self._on_fault = policy, timers, on_fault
         self.tree = Tree(policy, timers)
         self.jobs: dict[Job, None] = {}
-        self.cohorts: dict[CohortKey, Cohort] = {}
-        self.profiles: dict[Traits, Profile] = {}
+        self.blades: dict[Blade, None] = {}
         self.limits: dict[str, Limit] = {}
-        self.freed: dict[Blade, None] = {}  # blades that may be able to start something
         self.moved: list[Job] = []  # to another branch, by a change of policy; the farm has yet to store that
         self.stale = False  # the policy has changed
+        self._clear()
+
+    def _clear(self) -> None:
+        self.cohorts: dict[CohortKey, Cohort] = {}
+        self.profiles: dict[Traits, Profile] = {}
+        self.freed: dict[Blade, None] = {}  # blades that may be able to start something
         self._bits = 0  # those that cohorts have
-        self._choosy: dict[Cohort, None] = {}  # cohorts that wait for some blades only while those are there
+        self._choosy: dict[Lane, None] = {}  # lanes with tasks that wait for some blades only while those are there
+        self._blades_changed = False  # since those lanes were last offered
         self._measuring: dict[Cohort, None] = {}  # cohorts whose service asks for metrics
         self._waiters = Waiters(self.tree)
         self._keys: set[str] = set()
@@ -55,26 +63,36 @@ class Index:
 
     def refresh(self) -> None:
         """Do what was put off so that a burst of changes would cost one pass."""
-        if self.stale:
-            self._file_anew()
-        self.tree.catch_up()
+        try:
+            if self.stale:
+                self.rebuild()
+            self.tree.catch_up()
+            if self._blades_changed:
+                self._blades_changed = False
+                for lane in self._choosy:
+                    self.tree.open([lane.cohort], lane.job)
+        except Exception as error:
+            self._on_fault(error)
 
-    def _file_anew(self) -> None:
-        self.stale = False
-        jobs, blades = list(self.jobs), [blade for profile in self.profiles.values() for blade in profile.blades]
-        for job in jobs:
-            self.remove_job(job)
-        for blade in blades:
-            self.remove_blade(blade)
-        self._keys.clear()
-        self._patterns.clear()
+    def rebuild(self) -> None:
+        """Forget all that was worked out, and file every blade, job and lane again."""
+        self._clear()
+        self.tree.clear(self.jobs)
         self.tree.follow_policy()
         for limit in self.limits.values():
-            limit.spec = self.policy.limits.get(limit.name)
-        for blade in blades:
+            limit.spec, limit.tallies = self.policy.limits.get(limit.name), {}
+        for blade in self.blades:
+            blade.profile = blade.listed = None
+            blade.free = blade.facts.capacity.less(Capacity(sum(blade.strays.values())))
+            for attempt in blade.attempts.values():
+                blade.free = blade.free.less(attempt.taken)
+                for name in attempt.limits:
+                    self.limit(name).count(attempt.job.owner, attempt.job.jid, blade.host.name, +1)
+        for blade in list(self.blades):
             self.add_blade(blade)
-        for job in jobs:
+        for job in self.jobs:
             self.add_job(job)
+        self.stale = False
 
     def limit(self, name: str) -> Limit:
         return self.limits.get(name) or self.limits.setdefault(name, Limit(name, self.policy.limits.get(name)))
@@ -102,8 +120,8 @@ class Index:
 
     def add_job(self, job: Job) -> None:
         self.jobs[job] = None
-        branch = self._branch_for(job)
-        if job.memo.branch != branch.path:
+        branch = self.tree.branches.get(job.memo.branch, self.tree.root) if job.fault else self._branch_for(job)
+        if job.memo.branch != branch.path and not job.fault:
             job.memo.branch = branch.path
             self.moved.append(job)
         self.tree.enter(job, branch)
@@ -130,17 +148,21 @@ class Index:
         return branch
 
     def add_ready(self, job: Job, tid: int, count: int) -> None:
-        requirement = job.requirement(tid)
+        requirement, preference = job.requirement(tid), job.preference(tid)
         if (lane := job.lanes.get(requirement)) is None:
             lane = job.lanes[requirement] = Lane(job, requirement)
             self._file(lane)
-        elif lane.cohort.need != _ONE_SLOT:
-            self.tree.open([lane.cohort], job)  # one more blade may now be held for it
-        lane.add(tid, count)
+        elif lane.cohort.need != _ONE_SLOT or preference not in lane.preferences:
+            self.tree.open([lane.cohort], job)  # one more blade may now be held for it, or suit it
+        lane.add(tid, count, preference)
+        if preference != ANYWHERE:
+            self._choosy[lane] = None
 
     def remove_ready(self, job: Job, tid: int, count: int) -> None:
         lane = job.lanes[job.requirement(tid)]
-        lane.count -= count
+        lane.remove(count, job.preference(tid))
+        if self._choosy and not lane.is_choosy:
+            self._choosy.pop(lane, None)
         if not lane.count:
             self._unfile(job.lanes.pop(lane.requirement))
 
@@ -158,15 +180,17 @@ class Index:
         lane.cohort = self.cohorts.get(key) or self._add_cohort(key, limits)
         lane.cohort.lanes[lane] = None
         self._waiters.add_lane(lane)
+        if lane.is_choosy:
+            self._choosy[lane] = None
 
     def _unfile(self, lane: Lane) -> None:
         cohort = lane.cohort
         self._waiters.remove_lane(lane)
+        self._choosy.pop(lane, None)
         del cohort.lanes[lane]
         if not cohort.lanes:
             del self.cohorts[cohort.key]
             self._bits ^= cohort.bit
-            self._choosy.pop(cohort, None)
             self._measuring.pop(cohort, None)
             self._waiters.remove(cohort)
             for profile in cohort.profiles:
@@ -175,13 +199,9 @@ class Index:
     def _add_cohort(self, key: CohortKey, limits: list[Limit]) -> Cohort:
         cohort = Cohort(key, limits, bit=~self._bits & (self._bits + 1))  # the lowest that is free
         self._bits |= cohort.bit
-        for atom in cohort.service.atoms - self._keys - self._patterns:
-            self._learn(atom)
+        self._learn(cohort.service.atoms - self._keys - self._patterns)
         self.cohorts[cohort.key] = cohort
         self._judge(cohort)
-        requirement = cohort.key.requirement
-        if requirement.avoided_hosts or requirement.preferred_blade:
-            self._choosy[cohort] = None
         if cohort.service.uses_metrics:
             self._measuring[cohort] = None
         self._waiters.add(cohort)
@@ -192,10 +212,12 @@ class Index:
     def _judge(self, cohort: Cohort) -> None:
         cohort.unhindered = not (cohort.limits or rules.cohort_obstacle(self.policy, cohort, None, self.timers.now()))
 
-    def _learn(self, atom: str) -> None:
+    def _learn(self, atoms: frozenset[str]) -> None:
         """Blades whose own names satisfy a new key or pattern now differ from their peers."""
-        (self._patterns if is_pattern(atom) else self._keys).add(atom)
-        names = [name for name in self._blades_named if matches(atom, [name])] if is_pattern(atom) else [atom]
+        patterns = frozenset(filter(is_pattern, atoms))
+        self._keys |= atoms - patterns
+        self._patterns |= patterns
+        names = [*sorted(atoms - patterns), *(matching(patterns, self._blades_named) if patterns else ())]
         for blade in {blade: None for name in names for blade in self._blades_named.get(name, ())}:
             self.remove_blade(blade)
             self.add_blade(blade)
@@ -212,6 +234,7 @@ class Index:
     # Blades
 
     def add_blade(self, blade: Blade) -> None:
+        self.blades[blade] = None
         names = names_of(blade)
         for name in names:
             self._blades_named[name][blade] = None
@@ -230,6 +253,7 @@ class Index:
     def remove_blade(self, blade: Blade) -> None:
         profile, blade.profile = blade.profile, None
         assert profile
+        del self.blades[blade]
         for name in names_of(blade):
             del self._blades_named[name][blade]
             if not self._blades_named[name]:
@@ -237,7 +261,7 @@ class Index:
         profile.list_blade(blade, available=False)
         del profile.blades[blade], profile.by_name[blade.name]
         self.freed[blade] = None  # so that a hold on it is dropped
-        self.tree.open(self._choosy)
+        self._blades_changed = True
         if profile.blades:
             return
         del self.profiles[profile.traits]
@@ -258,7 +282,7 @@ class Index:
         for blade in blades:
             self.relist(blade)
             self.freed[blade] = None
-        self.tree.open(self._choosy)
+        self._blades_changed = True
 
     def measured(self, blade: Blade) -> None:
         if self._measuring:
@@ -266,13 +290,13 @@ class Index:
 
     # Attempts
 
-    def occupy(self, attempt: Attempt, served: bool) -> None:
-        self._count(attempt, +1, served)
+    def occupy(self, attempt: Attempt) -> None:
+        self._count(attempt, +1)
 
     def vacate(self, attempt: Attempt) -> None:
         if rules.farm_obstacle(self.policy, self.running):
             self.tree.open(self.tree.root.waiting)
-        self._count(attempt, -1, served=False)
+        self._count(attempt, -1)
         self._make_room(attempt)
 
     def _make_room(self, attempt: Attempt) -> None:
@@ -284,7 +308,7 @@ class Index:
         ):
             self.freed.update(neighbours)
 
-    def _count(self, attempt: Attempt, change: int, served: bool) -> None:
+    def _count(self, attempt: Attempt, change: int) -> None:
         blade = attempt.blade
         blade.free = blade.free.less(attempt.taken, change)
         self.relist(blade)
@@ -294,4 +318,4 @@ class Index:
             for lane in self._waiters.to_set_apart(self.limits[name], attempt.job.owner):
                 self._unfile(lane)
                 self._file(lane)
-        self.tree.count(attempt, change, served)
+        self.tree.count(attempt, change, served=change > 0)

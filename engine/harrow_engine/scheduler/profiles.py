@@ -1,8 +1,10 @@
 """Blades, grouped into *profiles* that can run the same work, so that matching is done once for all of them."""
 
+import re
 from bisect import bisect_left, insort
 from collections.abc import Iterable
-from fnmatch import fnmatchcase
+from fnmatch import translate
+from functools import lru_cache
 from typing import NamedTuple
 
 from harrow.resources.pool import Blades
@@ -33,6 +35,8 @@ class Traits(NamedTuple):
     @classmethod
     def of(cls, blade: Blade, blades: Blades | None, named: Iterable[str]) -> "Traits":
         facts = blade.facts
+        if blade.fault:
+            return cls("", (), frozenset(), frozenset(), facts.capacity)
         if blades:
             traits = cls.in_pool(facts.pool, blades, facts.capacity)._replace(smaller=sizes_before(blades, facts.size))
         else:
@@ -61,7 +65,17 @@ def is_pattern(atom: str) -> bool:
 
 
 def matches(pattern: str, names: Iterable[str]) -> bool:
-    return any(fnmatchcase(name, pattern.replace("[", "[[]")) for name in names)
+    return any(map(_compiled(frozenset([pattern])).fullmatch, names))
+
+
+def matching(patterns: frozenset[str], names: Iterable[str]) -> list[str]:
+    """Return the names that match any of the patterns, in one pass."""
+    return list(filter(_compiled(patterns).fullmatch, names))
+
+
+@lru_cache(maxsize=4096)
+def _compiled(patterns: frozenset[str]) -> re.Pattern[str]:
+    return re.compile("|".join(translate(pattern.replace("[", "[[]")) for pattern in patterns))
 
 
 def names_of(blade: Blade) -> frozenset[str]:

@@ -15,6 +15,7 @@ from harrow_engine.scheduler.cohorts import Cohort, Lane
 from harrow_engine.scheduler.profiles import Traits
 from harrow_engine.state.blade import Blade
 from harrow_engine.state.branch import Branch
+from harrow_engine.state.capacity import ANYWHERE, Preference
 from harrow_engine.state.job import Job
 from harrow_engine.state.limit import Limit
 
@@ -30,6 +31,8 @@ def farm_obstacle(policy: Policy, running: int) -> Obstacle | None:
 
 
 def job_obstacles(job: Job, now: float) -> Iterator[Obstacle]:
+    if job.acting:
+        yield Obstacle("BeingChanged", job.acting.action)
     if job.deleted is not None:
         return  # all that is left of it is its clean-up
     if job.spec.paused:
@@ -89,8 +92,16 @@ def farm_cap(limit: Limit, now: float) -> int | None:
     return None if limit.spec is None or limit.spec.max is None else limit.spec.max - limit.outside(now)
 
 
+def _fault_obstacle(policy: Policy, kind: str, name: str) -> Obstacle | None:
+    fault = policy.faults.get((kind, name))
+    return Obstacle("PolicySetAside", f"{kind.lower()} {name} is set aside: {fault}") if fault else None
+
+
 def cohort_obstacles(policy: Policy, cohort: Cohort, host: str | None, now: float) -> Iterator[Obstacle]:
     key = cohort.key
+    if policy.faults:
+        named = ("Tier", key.tier), ("Pool", key.pool), *(("Limit", limit.name) for limit in cohort.limits)
+        yield from filter(None, (_fault_obstacle(policy, *it) for it in named))
     if (tier := policy.tiers.get(key.tier)) is None:
         yield Obstacle("UnknownTier", key.tier)
     elif tier.paused:
@@ -140,7 +151,7 @@ def _may_borrow(policy: Policy, home: str, pool: str) -> bool:
 def traits_obstacle(policy: Policy, traits: Traits, cohort: Cohort) -> Obstacle | None:
     """Why such a blade could not run the cohort even if it were idle."""
     key, service = cohort.key, cohort.service
-    if not service.uses_metrics and not service.test(traits.held(service.atoms), {}):
+    if not service.could_hold(traits.held(service.atoms)):
         return Obstacle("NoProvider", key.requirement.service)
     if key.pool in traits.excluded_pools:
         return Obstacle("PoolNotServed", key.pool)
@@ -162,6 +173,8 @@ def blade_obstacle(blade: Blade) -> Obstacle | None:
     """Why it takes no work at all."""
     if not blade.connected:
         return Obstacle("BladesUnreachable")
+    if blade.fault:
+        return Obstacle("BladesSetAside", blade.fault)
     if blade.draining or blade.retiring or blade.lost:
         return Obstacle("BladesDraining")
     if blade.closed or blade.host.closed:
@@ -182,9 +195,21 @@ def suitability_obstacle(lane: Lane, blade: Blade) -> Obstacle | None:
     return None
 
 
-def preference_obstacle(lane: Lane, blade: Blade) -> Obstacle | None:
+def first_task(lane: Lane, blade: Blade) -> int | None:
+    """Return the lane's first task that would not rather wait for another blade."""
+    return lane.first(lambda preference: preference is ANYWHERE or not preference_obstacle(lane, blade, preference))
+
+
+def choosiness_obstacle(lane: Lane, blade: Blade) -> Obstacle | None:
+    """Why every task of the lane would rather wait for another blade."""
+    if not lane.is_choosy or first_task(lane, blade) is not None:
+        return None
+    return preference_obstacle(lane, blade, next(iter(lane.preferences)))
+
+
+def preference_obstacle(lane: Lane, blade: Blade, preference: Preference) -> Obstacle | None:
     """A task waits for a blade that it prefers only while such a blade exists."""
-    avoided, preferred = lane.requirement.avoided_hosts, lane.requirement.preferred_blade
+    avoided, preferred = preference
     if preferred and blade.name == preferred:
         return None
     if preferred and any(

@@ -16,7 +16,7 @@ from harrow_engine.state.branch import Branch, Queue, paths_down_to
 from harrow_engine.state.contender import Contender
 from harrow_engine.state.job import Attempt, Job
 from harrow_engine.state.limit import count_on
-from harrow_engine.state.ranking import Rank
+from harrow_engine.state.ranking import Rank, Ranking
 from harrow_engine.timers import Timers
 
 
@@ -32,6 +32,20 @@ class Tree:
         self._unranked: dict[Contender, None] = {}  # their usage has changed since they were ranked
         self.reshaped = True  # branches have come or gone
         self.follow_policy()
+
+    def clear(self, jobs: Iterable[Job]) -> None:
+        """Take out these jobs, which are all that it holds. Branches and queues keep their turns."""
+        self.opened.clear()
+        self._unranked.clear()
+        for branch in self.branches.values():
+            branch.jobs, branch.hosts = 0, {}
+            parents: list[Branch | Queue] = [branch, *branch.queues.values()]
+            for parent in parents:
+                parent.clear()
+                parent.ranking = Ranking()
+        for job in jobs:
+            job.clear()
+            job.parent = None
 
     def follow_policy(self) -> None:
         """Only while no job is in the tree."""
@@ -108,7 +122,7 @@ class Tree:
                 count_on(contender.hosts, host, change)
                 if served and contender.spec.max_tasks_per_second is not None:
                     contender.recent_starts.append(attempt.started)
-                    self.timers.at(attempt.started + 1, self._forget_start, contender)
+                    self.timers.after(1, self._forget_start, contender)
             if served:  # the next choice follows at once
                 self.rerank(contender)
             else:
@@ -145,7 +159,7 @@ class Tree:
 
     def _rank(self, contender: Contender) -> Rank | None:
         if isinstance(contender, Job):
-            if contender.parent is None or any(rules.job_obstacles(contender, self.timers.now())):
+            if contender.parent is None or contender.fault or any(rules.job_obstacles(contender, self.timers.now())):
                 return None
             return ranks.job_rank(contender, ranks.mode_of(self.policy, contender.spec.tier))
         if isinstance(contender, Branch):

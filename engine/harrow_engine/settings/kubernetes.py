@@ -5,6 +5,7 @@ from typing import Literal
 from pydantic import Field
 
 from harrow.resources.common import Count, Model
+from harrow_engine.settings.server import Days
 
 
 class KubernetesSettings(Model):
@@ -23,4 +24,7 @@ class KubernetesSettings(Model):
     owners_digest: str = Field("", description="Changes with that map, so that blades which read it are replaced.")
     grace_seconds: Count = Field(7 * 86400, description="How long a deleted blade pod may take to finish its tasks.")
     gpu_resource: str = Field("nvidia.com/gpu", description="What a size's gpus ask for, unless the template says.")
+    keep_finished_days: Days = Field(
+        7, description="How long a submitted Job stays in Kubernetes after it has ended. It stays in Harrow after that."
+    )
     resync_seconds: float = Field(60, ge=1, le=86400, description="How often the watches are checked against a list.")

@@ -48,6 +48,7 @@ class Blade:
     draining: bool = False  # it was told to stop, and said so
     retiring: bool = False  # the planner is taking it away
     lost: bool = False
+    fault: str = ""  # why it is set aside
     # A wrangler's word, kept by name.
     closed: bool = False
     reserved_for: str = ""

@@ -49,5 +49,13 @@ class Requirement(NamedTuple):
     service: str = ""
     limits: tuple[str, ...] = ()
     optional_limits: tuple[str, ...] = ()
+
+
+class Preference(NamedTuple):
+    """Where a task would rather run. It waits for such a blade only while there is one."""
+
     avoided_hosts: tuple[str, ...] = ()
-    preferred_blade: str = ""
+    blade: str = ""
+
+
+ANYWHERE = Preference()

@@ -14,10 +14,14 @@ class Contender:
 
     def __init__(self, parent: "Branch | Queue | None") -> None:
         self.parent = parent
+        self.served = 0  # the number of the last dispatch that went to it
+        self.clear()
+
+    def clear(self) -> None:
+        """Forget its rank, its usage and its waiting work."""
         self.rank: Rank | None = None  # None while nothing in it may start
         self.running_tasks = 0
         self.running_slots = 0
-        self.served = 0  # the number of the last dispatch that went to it
         # For each cohort, how many of its ranked children have such work. A job has its lane there.
         self.waiting: dict[Cohort, Any] = {}
         self.kinds = 0  # the bits of those cohorts

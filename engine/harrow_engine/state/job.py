@@ -1,5 +1,6 @@
 """Jobs, and the attempts at their tasks."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -12,11 +13,12 @@ from harrow_engine.graph.nodes import COMMANDS, NodeOptions
 from harrow_engine.graph.tasks import State, Tasks
 from harrow_engine.state.blade import Blade
 from harrow_engine.state.branch import Queue
-from harrow_engine.state.capacity import Capacity, Requirement
+from harrow_engine.state.capacity import ANYWHERE, Capacity, Preference, Requirement
 from harrow_engine.state.contender import Contender
 from harrow_engine.state.limit import limit_name
 
 if TYPE_CHECKING:
+    from harrow_engine.farm.failures import Result
     from harrow_engine.scheduler.cohorts import Lane
 
 Key = tuple[str, int, int]  # the job's UID, the tid, and the attempt
@@ -32,7 +34,7 @@ class Command(NamedTuple):
     options: Execution
 
 
-@dataclass(slots=True)
+@dataclass
 class History:
     """What an unfinished task carries from one attempt to the next. Most tasks never have one."""
 
@@ -62,6 +64,7 @@ class Memo:
     paused_at: float = 0
     logs_removed: float = 0  # when
     restored: float = 0  # when it was last brought back from the deleted jobs
+    left_cluster: bool = False  # its Job was taken out of Kubernetes, some days after it ended
     store_lost: str = ""  # the phase that Kubernetes showed when the store turned out not to know the job
 
 
@@ -81,9 +84,19 @@ class Expectation(NamedTuple):
     late_because: str = ""
 
 
+@dataclass(eq=False)
+class Acting:
+    """An action on a job's tasks. A large one is carried out in slices, during which the job starts nothing."""
+
+    action: str
+    steps: Iterator[object] = field(default_factory=lambda: iter(()))  # what is left to do
+    count: int = 0  # of the tasks that it applies to
+    done: bool = False
+
+
 class Job(Contender):
     parent: Queue | None
-    tasks: Tasks  # a job that has ended gives this up after a while: see `loaded`
+    tasks: Tasks  # a job from the archive has none until it is opened: see `loaded`
 
     def __init__(self, jid: int, resource: resources.Job, submitted: float) -> None:
         super().__init__(None)
@@ -102,7 +115,12 @@ class Job(Contender):
         self.lanes: dict[Requirement, Lane] = {}
         self.streak: tuple[object, int] = None, 0  # how its last tasks failed, and how many in a row
         self.expectation = Expectation()
-        self.last_opened = 0.0
+        self.unreleased: list[range] = []  # tasks that may wait for nothing any more, and are yet to be looked at
+        self.acting: Acting | None = None
+        self.archived = False  # it has ended, and the store lists it, so it need not stay in memory
+        self.fault = ""  # why it is set aside
+        self.strikes: list[float] = []  # when it was lately to blame for a fault
+        self.parked: dict[int, Attempt] = {}  # those that ended while it was set aside, by tid
         self._edited_options: dict[int, tuple[dict[str, Any], NodeOptions]] = {}
         self.describe(resource)
 
@@ -125,7 +143,7 @@ class Job(Contender):
     @property
     def stopped(self) -> bool:
         """Its ready tasks are not even offered to the scheduler."""
-        return self.deleted is not None or bool(self.memo.halted)
+        return self.deleted is not None or bool(self.memo.halted or self.fault)
 
     @property
     def phase(self) -> Phase:
@@ -172,14 +190,15 @@ class Job(Contender):
         known = self._requirements.get(id(command.options))
         if not known:
             known = self._requirements[id(command.options)] = command.options, self.requirement_of(command.options)
+        history, capacity = self.histories.get(tid), known[1].capacity
+        if history and history.memory > capacity.memory:
+            return known[1]._replace(capacity=capacity._replace(memory=history.memory))
+        return known[1]
+
+    def preference(self, tid: int) -> Preference:
         if not (history := self.histories.get(tid)):
-            return known[1]
-        capacity = known[1].capacity
-        return known[1]._replace(
-            capacity=capacity._replace(memory=max(capacity.memory, history.memory)),
-            avoided_hosts=tuple(sorted(history.failed_hosts)) if history.avoid_until else (),
-            preferred_blade=history.blade,
-        )
+            return ANYWHERE
+        return Preference(tuple(sorted(history.failed_hosts)) if history.avoid_until else (), history.blade)
 
     def requirement_of(self, options: Execution) -> Requirement:
         limits, optional = {limit_name(tag) for tag in (*self.spec.limits, *options.limits)}, set()
@@ -223,6 +242,8 @@ class Attempt:
     limits: tuple[str, ...]
     started: float
     progress: int = 0
+    stored: bool = False  # it has a row, so its blade may have heard of it
+    result: "Result | None" = None  # as its blade reported it
     adopted: bool = False  # from the store, so an earlier server may have begun its log
     stopping: State | None = None  # where the task goes once the blade has stopped it
     fault: tuple[int, str] | None = None  # a failure that the blade cannot know of

@@ -1,7 +1,7 @@
 """One transaction's rows, and the SQL that writes them."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cache, lru_cache
 from itertools import chain, count
@@ -10,29 +10,47 @@ from typing import Any
 import sqlalchemy
 from sqlmodel import SQLModel
 
-from harrow_engine.store import tables
+from harrow_engine.store import tables  # noqa: F401 (it fills SQLModel.metadata)
 
 ROWS_PER_STATEMENT = 48  # SQLite keeps 128 prepared statements: one of each length for tasks and for attempts
-_REMOVE_DOCUMENT = f"DELETE FROM {tables.DocumentRow.__tablename__} WHERE kind = ? AND name = ?"
+# Statements for one row each, other than upserts. The last values of a row are its key.
+_AMENDMENTS = {
+    "remove document": "DELETE FROM document WHERE kind = ? AND name = ?",
+    "unarchive": "DELETE FROM archive WHERE jid = ?",
+    "mark deleted": "UPDATE job SET deleted = ?, live = ? WHERE jid = ?",
+    "mark archived": "UPDATE job SET live = false WHERE jid = ?",
+}
 
 Row = tuple[Any, ...]
 Statement = tuple[str, Row]  # and the values for its marks
+Owner = int | tuple[str, str]  # a jid, which is 0 for the farm's own events, or the key of a document
 
 
 @dataclass(slots=True)
 class Batch:
-    """Rows are tuples in the order of their table's columns."""
+    """Rows by table, in the order of its columns, to be inserted or replaced; or by the name of an amendment."""
 
-    rows: dict[str, list[Row]] = field(default_factory=dict)  # by table; inserted or replaced
-    removed_documents: list[Row] = field(default_factory=list)
+    rows: dict[str, list[Row]] = field(default_factory=dict)
 
     def __len__(self) -> int:
-        return sum(map(len, self.rows.values())) + len(self.removed_documents)
+        return sum(map(len, self.rows.values()))
 
-    def for_sqlite(self) -> list[Statement]:
+    def owners(self) -> list[Owner]:
+        return list(dict.fromkeys(_owner(table, row) for table, rows in self.rows.items() for row in rows))
+
+    def of(self, owners: Iterable[Owner]) -> "Batch":
+        """Return the part that belongs to these."""
+        wanted = set(owners)
+        parts = {table: [row for row in rows if _owner(table, row) in wanted] for table, rows in self.rows.items()}
+        return Batch({table: rows for table, rows in parts.items() if rows})
+
+    def statements(self) -> list[Statement]:
         """Many rows go in one statement, since after each the writer's thread waits for the interpreter's lock."""
-        statements = [(_REMOVE_DOCUMENT, key) for key in self.removed_documents]
+        statements: list[Statement] = []
         for table, rows in self.rows.items():
+            if table in _AMENDMENTS:
+                statements += [(_AMENDMENTS[table], row) for row in rows]
+                continue
             for start in range(0, len(rows), ROWS_PER_STATEMENT):
                 some = rows[start : start + ROWS_PER_STATEMENT]
                 statements.append((_upsert(table, len(some)), tuple(chain.from_iterable(some))))
@@ -40,11 +58,16 @@ class Batch:
 
     def for_postgresql(self) -> list[Statement]:
         """A small batch becomes one statement, and so takes one round trip."""
-        statements = self.for_sqlite()
+        statements = self.statements()
         if len(self) > ROWS_PER_STATEMENT:
             return [(_as_one(sql), values) for sql, values in statements]
         parts, values = zip(*statements, strict=True)
         return [(_as_one(*parts), tuple(chain.from_iterable(values)))]
+
+
+def _owner(table: str, row: Row) -> Owner:
+    owner: Owner = row[:2] if table.endswith("document") else row[-1 if table in _AMENDMENTS else 0]
+    return owner
 
 
 @cache

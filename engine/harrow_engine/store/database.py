@@ -14,11 +14,20 @@ from sqlalchemy import Connection
 from sqlalchemy.exc import DBAPIError
 
 from harrow.errors import Conflict, Invalid, Unavailable
-from harrow_engine.store.batch import Batch
+from harrow_engine.store.batch import Batch, Owner
 from harrow_engine.store.lease import LEASE_SECONDS, Lease
 
 WAL_BYTES_KEPT = 64 * 2**20
 WRITER_CACHE_BYTES = 64 * 2**20
+_POSTGRESQL_DEFAULTS: dict[str, Any] = {
+    "connect_timeout": 10,
+    "target_session_attrs": "read-write",  # of several hosts, never a replica
+    "tcp_user_timeout": 1000 * LEASE_SECONDS,
+    # That covers only data that is not acknowledged. These notice a host that dies while it owes an answer.
+    "keepalives_idle": LEASE_SECONDS // 2,
+    "keepalives_interval": 1,
+}
+_ABOUT_THE_ROWS = "21", "22", "23", "54", "P0"  # SQLSTATE classes: clashes, values, constraints, limits and triggers
 
 
 def connect(data: Path, url: str) -> sqlalchemy.Engine:
@@ -40,7 +49,7 @@ def connect(data: Path, url: str) -> sqlalchemy.Engine:
         given = conninfo.conninfo_to_dict(url)
     except ProgrammingError:  # its message would quote the password
         raise Invalid("the database URL is malformed; percent-encode any special character in it") from None
-    arguments = {"connect_timeout": 10, "tcp_user_timeout": 1000 * LEASE_SECONDS} | given
+    arguments = _POSTGRESQL_DEFAULTS | given
     return sqlalchemy.create_engine(
         "postgresql+psycopg://", connect_args=arguments, max_overflow=-1, pool_pre_ping=True
     )
@@ -113,9 +122,39 @@ class Database:
     def transaction(self) -> AbstractContextManager[Connection]:
         return self._lease.transaction()
 
-    def commit(self, batch: Batch) -> None:
-        if batch:
-            self._lease.commit(batch.for_sqlite() if self.is_local else batch.for_postgresql())
+    def commit(self, batch: Batch) -> dict[Owner, str]:
+        """Commit the rows of every owner but those whose rows the database will never take. Returns those, with why.
+
+        Trouble that may pass, such as a full disk, is raised, and then nothing is committed.
+        """
+        refused: dict[Owner, str] = {}
+        if cause := self._refusal(batch, keep=True):
+            refused = self._refused_among(batch, batch.owners(), cause)
+            if cause := self._refusal(batch.of(set(batch.owners()) - refused.keys()), keep=True):
+                raise Unavailable(cause)
+        return refused
+
+    def _refused_among(self, batch: Batch, owners: list[Owner], cause: str) -> dict[Owner, str]:
+        if len(owners) == 1:
+            return {owners[0]: cause}
+        refused: dict[Owner, str] = {}
+        for half in owners[: len(owners) // 2], owners[len(owners) // 2 :]:
+            if cause := self._refusal(part := batch.of(half), keep=False):
+                refused |= self._refused_among(part, half, cause)
+        return refused
+
+    def _refusal(self, batch: Batch, keep: bool) -> str:
+        """Write a batch, and return why its rows were refused, if they were."""
+        try:
+            if batch:
+                self._lease.commit(batch.statements() if self.is_local else batch.for_postgresql(), keep)
+        except DBAPIError as error:
+            if not _is_about_the_rows(error.orig):
+                raise
+            return str(error.orig).partition("\n")[0]
+        except (UnicodeError, OverflowError) as error:  # the driver cannot even send them
+            return str(error)
+        return ""
 
     def reader(self) -> Connection:
         return self._engine.connect()
@@ -123,6 +162,12 @@ class Database:
     def close(self) -> None:
         self._lease.release()
         self._engine.dispose()
+
+
+def _is_about_the_rows(error: BaseException | None) -> bool:
+    if state := getattr(error, "sqlstate", None):
+        return state[:2] in _ABOUT_THE_ROWS
+    return type(error).__name__ in ("DataError", "IntegrityError")  # both drivers use the standard names
 
 
 def _tune_sqlite(connection: Any, _: object) -> None:

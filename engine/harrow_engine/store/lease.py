@@ -15,6 +15,7 @@ from harrow_engine.store.batch import Statement
 
 LEASE_SECONDS = 10  # PostgreSQL ends the session of a leader that is frozen or cut off for this long
 RENEW_SECONDS = 1
+_READ_ONLY = "25006"  # the SQLSTATE for a write to a replica: the primary is now elsewhere
 _LOCK_KEY = int.from_bytes(b"harrow")
 # No timeout covers a leader that falls silent halfway through sending a statement, so a standby ends its session.
 _END_STALLED_LEADER = f"""
@@ -38,6 +39,9 @@ class Lease:
         if not self.shared:
             return True
         with self._connection.begin():
+            # A replica grants the lock whoever holds it on the primary.
+            if self._connection.exec_driver_sql("SHOW transaction_read_only").scalar() == "on":
+                raise Unavailable("it is read-only, as a replica is")
             if not self._connection.exec_driver_sql(f"SELECT pg_try_advisory_lock({_LOCK_KEY})").scalar():
                 self._connection.exec_driver_sql(_END_STALLED_LEADER, (LEASE_SECONDS,))
                 return False
@@ -52,15 +56,18 @@ class Lease:
         with self._leading(), self._connection.begin():
             yield self._connection
 
-    def commit(self, statements: list[Statement]) -> None:
-        """One transaction, straight to the driver: for a few rows, SQLAlchemy would take longer than the database."""
+    def commit(self, statements: list[Statement], keep: bool) -> None:
+        """One transaction, straight to the driver: for a few rows, SQLAlchemy would take longer than the database.
+
+        Without `keep` it is only a trial, and is rolled back.
+        """
         driver_error = self._connection.dialect.loaded_dbapi.Error
         with self._leading():
             try:
-                with self._cursor(alone=len(statements) == 1) as cursor:
+                with self._cursor(alone=keep and len(statements) == 1) as cursor:
                     for sql, values in statements:
                         cursor.execute(sql, values)
-                self._driver.commit()
+                (self._driver.commit if keep else self._driver.rollback)()
             except Exception as error:
                 with suppress(driver_error):
                     self._driver.rollback()
@@ -90,7 +97,7 @@ class Lease:
             try:
                 yield
             except DBAPIError as error:
-                if self.shared and self._driver.closed:
+                if self.shared and (self._driver.closed or getattr(error.orig, "sqlstate", "") == _READ_ONLY):
                     self._over.set()
                     self._on_lost(str(error.orig))
                 raise

@@ -1,81 +1,119 @@
-"""From rows back to a farm that goes on where it stopped."""
+"""From rows back to a farm that goes on where it stopped. Whatever cannot be loaded is set aside."""
 
-import json
 import logging
 from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, select
+from sqlalchemy import Connection, func, select
 from sqlmodel import col
 
 from harrow import resources
 from harrow.errors import Invalid
-from harrow_engine.farm import attempts, blades, hosts, jobs, transitions
+from harrow.resources.branch import normalise_path
+from harrow.resources.job import Execution
+from harrow_engine.farm import actions, attempts, blades, faults, hosts, jobs, transitions
 from harrow_engine.farm.failures import Result
-from harrow_engine.farm.farm import Farm
-from harrow_engine.graph.nodes import Fragment
-from harrow_engine.graph.tasks import BLOCKED, DONE, ERROR, READY, State
-from harrow_engine.policy import POLICY_KINDS
-from harrow_engine.state.blade import BladeFacts
+from harrow_engine.farm.farm import HARROW, Farm
+from harrow_engine.graph.tasks import BLOCKED, ERROR, READY
+from harrow_engine.policy import POLICY_KINDS, subject
+from harrow_engine.restoring import restore
+from harrow_engine.state.blade import Blade, BladeFacts, Host
 from harrow_engine.state.capacity import Capacity
-from harrow_engine.state.job import Attempt, Expansion, History, Job, Memo
-from harrow_engine.store.tables import AttemptRow, DocumentRow, ExpansionRow, JobRow, ScriptRow, TaskRow
+from harrow_engine.state.job import Attempt, Command, Job
+from harrow_engine.store import archive, reading, records
+from harrow_engine.store.reading import Layout, StoredTasks
+from harrow_engine.store.tables import DocumentRow, JobRow
 
 log = logging.getLogger(__name__)
 
 RESTORED = "counter", "restored"  # a document that tells the next start that its store came from a backup
-_STATES = {state.word: state for state in State}
-
-
-@dataclass
-class StoredTasks:
-    script: Fragment | None = None
-    expansions: list[Sequence[Any]] = field(default_factory=list)
-    tasks: list[Sequence[Any]] = field(default_factory=list)
+_NO_ROWS = StoredTasks()
+_UNKNOWN_COMMAND = Execution()  # stands in until the job's tasks are laid out
 
 
 class StoredFarm(NamedTuple):
     """Rows, from which the farm can be built any number of times."""
 
     documents: Sequence[Any]
-    jobs: Sequence[Any]
+    jobs: Sequence[Any]  # the live ones, and the archived ones that they wait for
     tasks: defaultdict[int, StoredTasks]
-    running: Sequence[Any]
+    last_jid: int
+    with_ended: bool
 
 
-def read_farm(connection: Connection) -> StoredFarm:
-    kept = select(JobRow).where(col(JobRow.deleted).is_(None) | col(JobRow.live)).order_by(col(JobRow.jid))
-    running = _of_jobs(AttemptRow, col(JobRow.live)).where(col(AttemptRow.ended).is_(None))
+def read_farm(connection: Connection, also: Iterable[str] = (), with_ended: bool = True) -> StoredFarm:
+    """Read the jobs that are not archived, and those that they wait for or `also` names.
+
+    Without `with_ended`, the tasks of jobs that have ended are left unread.
+    """
+    live = connection.execute(select(JobRow).where(col(JobRow.live)).order_by(col(JobRow.jid))).all()
+    awaited = {it for row in live if '"awaited": []' not in row.memo for it in reading.job_from(row).memo.awaited}
+    unended = col(JobRow.ended).is_(None) | col(JobRow.deleted).is_not(None)
     return StoredFarm(
         connection.execute(select(DocumentRow)).all(),
-        connection.execute(kept).all(),
-        read_tasks(connection, col(JobRow.live)),
-        connection.execute(running).all(),
+        [*live, *archive.rows_of(connection, {*awaited, *also})],
+        reading.read_tasks(connection, col(JobRow.live) if with_ended else col(JobRow.live) & unended),
+        connection.scalar(select(func.max(JobRow.jid))) or 0,
+        with_ended,
     )
 
 
 def load_farm(farm: Farm, stored: StoredFarm) -> None:
-    for row in stored.documents:
-        farm.documents[row.kind][row.name] = json.loads(row.body)
-    farm.last_jid = farm.documents["counter"].get("jid", 0)
+    _load_documents(farm, stored.documents)
+    farm.last_jid = max(farm.documents["counter"].get("jid", 0), stored.last_jid)
     for kind in POLICY_KINDS:
-        for manifest in farm.documents[kind].values():
-            try:
-                farm.policy.put(resources.parse_resource(manifest))
-            except Invalid as error:
-                raise Invalid(f"the settings clash with a stored resource: {error}") from None
+        for name, manifest in farm.documents[kind].items():
+            _load_policy(farm, kind, name, manifest)
     farm.index.stale = True
     farm.index.refresh()
     for name in list(farm.documents["host"]):
         hosts.named(farm, name)
     for facts in farm.documents["blade"].values():
-        listed = {name: tuple(value) for name, value in facts.items() if isinstance(value, list)}
-        blades.enrol(farm, BladeFacts(**facts | listed | {"capacity": Capacity(*facts["capacity"])}))
+        try:
+            blades.enrol(farm, BladeFacts(**facts | {"capacity": Capacity(*facts["capacity"])}))
+        except Exception as error:
+            faults.contain(farm, error)
     _load_jobs(farm, stored)
     if RESTORED[1] in farm.documents[RESTORED[0]]:
         _halt_unfinished_jobs(farm)
+
+
+def _load_documents(farm: Farm, rows: Sequence[Any]) -> None:
+    """One that cannot be read stays in the store, until something else is stored under its name."""
+    for row in rows:
+        try:
+            records.check_version(row.version)
+            if row.kind in records.DOCUMENTS:
+                farm.documents[row.kind][row.name] = records.read(records.DOCUMENTS[row.kind], row.body)
+        except Invalid as error:
+            if row.kind in POLICY_KINDS:
+                farm.documents[row.kind][row.name] = {"unreadable": str(error)}
+            else:
+                log.error("a fault in %s %s: %s", row.kind, row.name, error)
+                farm.record(None, HARROW, "set aside", f"{row.kind} {row.name}: {error}")
+
+
+def _load_policy(farm: Farm, kind: str, name: str, manifest: dict[str, Any]) -> None:
+    resource = None
+    try:
+        if "unreadable" in manifest:
+            raise Invalid(manifest["unreadable"])
+        farm.policy.put(resource := restore(resources.KINDS[kind], manifest))
+    except Exception as error:
+        farm.policy.claim(resource := resource or _policy_stand_in(kind, name, manifest))
+        faults.set_aside_policy(farm, kind, subject(resource), faults.describe(error).lstrip("."))
+
+
+def _policy_stand_in(kind: str, name: str, manifest: dict[str, Any]) -> resources.Resource:
+    def text(part: str, key: str, otherwise: str) -> str:
+        found = manifest[part].get(key) if isinstance(manifest.get(part), dict) else None
+        return found if isinstance(found, str) else otherwise
+
+    spec = {"path": normalise_path(text("spec", "path", name))} if kind == "Branch" else {}
+    return restore(
+        resources.KINDS[kind], {"metadata": {"name": name, "uid": text("metadata", "uid", name)}, "spec": spec}
+    )
 
 
 def _halt_unfinished_jobs(farm: Farm) -> None:
@@ -83,76 +121,105 @@ def _halt_unfinished_jobs(farm: Farm) -> None:
     reason = "the store was restored from a backup, and this may have run since; retry it or skip it"
     for blade in list(farm.blades.values()):
         blades.remove(farm, blade, Result(None, "evicted", reason))
-    for job in list(farm.unfinished):
-        for tid in [tid for state in (BLOCKED, READY) for tid in job.tasks.each(state, job.tasks.tids)]:
-            if not job.tasks.is_group(tid):
+    for job in [job for job in farm.unfinished if not job.fault]:
+        job.acting = None
+        farm.remember(faults.UNFINISHED, str(job.jid), None)
+        for tid in actions.in_state(job, BLOCKED, READY):
+            if tid and not job.tasks.is_group(tid):
                 transitions.move(farm, job, tid, ERROR, reason)
         transitions.review(farm, job)
     farm.remember(*RESTORED, None)
 
 
 def _load_jobs(farm: Farm, stored: StoredFarm) -> None:
-    every = farm.settings.server.load_progress_jobs
-    live: dict[int, Job] = {}
+    """Every job and running attempt has its place before any job goes on, since one's ending releases others."""
+    every, loaded = farm.settings.server.load_progress_jobs, []
     for count, row in enumerate(stored.jobs, 1):
-        job = job_from(row)
-        if row.live:
-            restore_tasks(farm, job, stored.tasks.get(job.jid) or StoredTasks())
-            live[job.jid] = job
-        jobs.enrol(farm, job)
+        job = reading.job_from(row)
+        for attempt in stored.tasks.get(job.jid, _NO_ROWS).running:
+            if attempt.blade in farm.blades and _parked(farm, job, attempt) is None:
+                adopted = _attempt_from(job, attempt, farm.blades[attempt.blade])
+                job.attempts[adopted.tid] = adopted.blade.attempts[adopted.key] = adopted
+                farm.index.stale = True
+        take_in(farm, job)
+        if row.live and (stored.with_ended or job.ended is None or job.deleted is not None):
+            loaded.append(job)
         if every and not count % every:
             log.debug("loaded %d jobs", count)
-    for row in stored.running:
-        job, (taken, limits) = live[row.jid], json.loads(row.holding)
-        command = next(command for command in job.commands(row.tid) if command.cid == row.cid)
-        blade = farm.blades[row.blade]
-        attempt = Attempt(job, row.tid, row.number, command, blade, Capacity(*taken), tuple(limits), row.started)
-        attempt.stopping, attempt.reason, attempt.adopted = _STATES.get(row.stopping), row.reason, True
-        attempts.adopt(farm, attempt, served=False)
-    for job in live.values():
-        transitions.resume(farm, job)
+    farm.index.refresh()
+    for job in loaded:
+        try:
+            if not job.fault:
+                install(farm, job, reading.lay_out(job, stored.tasks.get(job.jid, _NO_ROWS)))
+        except Exception as error:
+            faults.contain(farm, error, job)
 
 
-def job_from(row: Any) -> Job:
-    job = Job(row.jid, resources.Job.parse(json.loads(row.manifest)), row.submitted)
-    job.memo, job.counts = Memo(**json.loads(row.memo)), json.loads(row.counts)
-    job.started, job.ended, job.deleted, job.failed = row.started, row.ended, row.deleted, row.failed
-    return job
+def take_in(farm: Farm, job: Job) -> None:
+    """Give a job from the store its place in the farm, without its tasks."""
+    try:
+        if job.fault:
+            log.error("a fault in job %d: %s", job.jid, job.fault)
+            faults.set_aside(farm, job, job.fault)
+        else:
+            farm.in_use[job.jid] = job
+            jobs.enrol(farm, job)
+    except Exception as error:
+        faults.contain(farm, error, job)
 
 
-def _of_jobs(table: Any, which: ColumnElement[bool] | Any) -> Any:
-    return select(table).where(table.jid.in_(select(col(JobRow.jid)).where(which)))
+def install(farm: Farm, job: Job, layout: Layout) -> None:
+    """Give a job its tasks, and let it go on. The jobs that it waits for must be in memory."""
+    job.tasks, job.histories, job.expansions, running = layout
+    job.counts, settings = job.tasks.counts, farm.settings.failures
+    for tid, history in job.histories.items():  # the clock may have stepped back since they were stored
+        history.not_before = min(history.not_before, farm.steady() + settings.no_licence_delay_seconds)
+        if history.avoid_until:
+            history.avoid_until = min(history.avoid_until, farm.steady() + settings.other_host_seconds)
+            attempts.watch_avoidance(farm, job, tid)
+    for attempt in job.attempts.values():
+        attempt.command = _command(job, attempt)
+    actions.take_up(farm, job)
+    if job.memo.awaited:
+        jobs.await_other_jobs(farm, job, jobs.met_before(job.spec, job))
+    transitions.resume(farm, job)
+    for row in running:
+        if row.tid not in job.attempts:
+            _conclude(farm, job, row)
+    if job.phase == "Succeeded":
+        transitions.release_followers(farm, job)
 
 
-def read_tasks(connection: Connection, which: ColumnElement[bool] | Any) -> defaultdict[int, StoredTasks]:
-    """By jid, for the jobs whose rows meet a condition."""
-    stored: defaultdict[int, StoredTasks] = defaultdict(StoredTasks)
-    scripts = select(col(JobRow.jid), col(ScriptRow.fragment)).where(which, col(JobRow.script) == col(ScriptRow.name))
-    for jid, packed in connection.execute(scripts):
-        stored[jid].script = Fragment.unpack(packed)
-    for row in connection.execute(_of_jobs(ExpansionRow, which).order_by(col(ExpansionRow.first_tid))):
-        stored[row[0]].expansions.append(row)
-    for row in connection.execute(_of_jobs(TaskRow, which)):
-        stored[row[0]].tasks.append(row)
-    return stored
+def _conclude(farm: Farm, job: Job, row: Any) -> None:
+    """End an attempt that no blade holds any more, by the result that was parked for it."""
+    gone = Blade(BladeFacts(row.blade, row.host, Capacity(row.slots)), Host(row.host), 0, Capacity(0), 0, 0, 0)
+    attempt = job.parked.pop(row.tid, None)
+    if attempt is None or attempt.number != row.number:
+        attempt = _attempt_from(job, row, farm.blades.get(row.blade, gone))
+    attempt.command = _command(job, attempt)
+    result = _parked(farm, job, row) or Result(None, "evicted", f"the server lost track of blade {row.blade}")
+    attempts.conclude(farm, attempt, result)
+    farm.remember(faults.PARKED, f"{job.jid}/{row.tid}", None)
 
 
-def read_script(connection: Connection, name: str) -> Fragment | None:
-    packed = connection.scalar(select(col(ScriptRow.fragment)).where(col(ScriptRow.name) == name))
-    return None if packed is None else Fragment.unpack(packed)
+def _parked(farm: Farm, job: Job, row: Any) -> Result | None:
+    fields = dict(farm.documents[faults.PARKED].get(f"{job.jid}/{row.tid}", {}))
+    return Result(**fields) if fields.pop("attempt", None) == row.number else None
 
 
-def restore_tasks(farm: Farm, job: Job, stored: StoredTasks) -> None:
-    """Whatever is not running or settled comes back blocked, for `transitions.resume` to work out."""
-    jobs.lay_out(job, stored.script)
-    tasks = job.tasks
-    for _, _, tid, attempt, part, parent, packed in stored.expansions:
-        job.expansions.append(Expansion(tid, attempt, part, tasks.add(Fragment.unpack(packed), parent)))
-    for _, tid, word, _, _, attempt_count, history in stored.tasks:
-        tasks.attempts[tid] = attempt_count
-        state = _STATES[word]
-        tasks.set(tid, BLOCKED if state == READY or (state == DONE and tasks.is_group(tid)) else state)
-        if history:
-            job.histories[tid] = History(**json.loads(history))
-            if job.histories[tid].avoid_until:
-                attempts.watch_avoidance(farm, job, tid)
+def _attempt_from(job: Job, row: Any, blade: Blade) -> Attempt:
+    try:
+        taken, limits = records.read(tuple[Capacity, tuple[str, ...]], row.holding or "")
+    except Invalid:
+        taken, limits = Capacity(row.slots), ()
+    attempt = Attempt(
+        job, row.tid, row.number, Command(row.cid, (), _UNKNOWN_COMMAND), blade, taken, limits, row.started
+    )
+    attempt.stopping, attempt.reason = reading.STATE_OF_WORD.get(row.stopping), row.reason
+    attempt.stored = attempt.adopted = True
+    return attempt
+
+
+def _command(job: Job, attempt: Attempt) -> Command:
+    [command] = (command for command in job.commands(attempt.tid) if command.cid == attempt.command.cid)
+    return command

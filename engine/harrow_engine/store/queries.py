@@ -39,4 +39,5 @@ def job_row(connection: Connection, jid: int) -> Any:
 
 
 def attempted_tids(connection: Connection, jid: int) -> list[int]:
-    return list(connection.scalars(select(col(TaskRow.tid)).where(col(TaskRow.jid) == jid, col(TaskRow.attempts) > 0)))
+    query = select(col(TaskRow.tid)).where(col(TaskRow.jid) == jid, col(TaskRow.attempts) > 0)
+    return list(connection.scalars(query.execution_options(yield_per=5000)))

@@ -1,33 +1,58 @@
 """From changes in memory to rows."""
 
 import json
-from dataclasses import asdict
+from collections.abc import Iterator
 from functools import lru_cache
 
 from harrow_engine.farm.changes import Changes
 from harrow_engine.farm.farm import Farm
 from harrow_engine.graph.tasks import STATES
+from harrow_engine.state import summary
 from harrow_engine.state.capacity import Capacity
 from harrow_engine.state.job import Attempt, Job
 from harrow_engine.store.batch import Batch, Row
+from harrow_engine.store.records import VERSION
 
 
 def batch_of(farm: Farm, changes: Changes) -> Batch:
-    """A snapshot: the farm may move on while it is written."""
+    """A snapshot: the farm may move on while it is written.
+
+    What is in memory of a job that is set aside cannot be trusted, so only its deletion is written over its rows.
+    """
     now = farm.now()
     rows: dict[str, list[Row]] = {
-        "job": [_job(job, live=job in farm.index.jobs) for job in changes.jobs],
-        "task": [_task(job, tid, reason, now) for (job, tid), reason in changes.tasks.items()],
+        "task": [_task(job, tid, reason, now) for (job, tid), reason in changes.tasks.items() if not job.fault],
         "attempt": [_attempt(attempt) for attempt in changes.attempts],
         "expansion": [
-            (job.jid, expansion.added.start, *expansion[:3], parent, fragment.pack())
-            for job, expansion, parent, fragment in changes.expansions
+            (job.jid, expansion.added.start, *expansion[:3], parent, packed)
+            for job, expansion, parent, packed in changes.expansions
         ],
         "event": list(map(tuple, changes.events)),
-        "document": [(*key, json.dumps(body)) for key, body in changes.documents.items() if body is not None],
     }
-    removed: list[Row] = [key for key, body in changes.documents.items() if body is None]
-    return Batch({table: some for table, some in rows.items() if some}, removed)
+    for key, body in changes.documents.items():
+        rows.setdefault("document" if body else "remove document", []).append((*key, body, VERSION) if body else key)
+    for job in changes.jobs | changes.archive:
+        for table, row in _rows_of(job, changes, job in farm.index.jobs):
+            rows.setdefault(table, []).append(row)
+    return Batch({table: some for table, some in rows.items() if some})
+
+
+def _rows_of(job: Job, changes: Changes, in_memory: bool) -> Iterator[tuple[str, Row]]:
+    if job.fault:
+        if job.deleted is not None:
+            yield "mark deleted", (job.deleted, in_memory, job.jid)
+            yield "unarchive", (job.jid,)
+        return
+    if job in changes.jobs:
+        yield "job", _job(job, live=in_memory and not job.archived)
+    elif job.archived:
+        yield "mark archived", (job.jid,)
+    if job in changes.archive:
+        yield ("archive", summary_row(job)) if job.archived else ("unarchive", (job.jid,))
+
+
+def summary_row(job: Job) -> Row:
+    return tuple(get(job) for get in summary.FIELDS.values())
 
 
 def _job(job: Job, live: bool) -> Row:
@@ -42,14 +67,15 @@ def _job(job: Job, live: bool) -> Row:
         job.ended,
         job.deleted,
         job.failed,
-        live and (job.ended is None or job.deleted is not None),
+        live,
+        VERSION,
     )
 
 
 def _task(job: Job, tid: int, reason: str, now: float) -> Row:
     history = job.histories.get(tid)
     state = STATES[job.tasks.states[tid]].word
-    return job.jid, tid, state, reason, now, job.tasks.attempts[tid], history and json.dumps(asdict(history))
+    return job.jid, tid, state, reason, now, job.tasks.attempts[tid], history and json.dumps(vars(history))
 
 
 @lru_cache(maxsize=1024)

@@ -18,6 +18,8 @@ from harrow_engine.state.job import Job
 from harrow_engine.why.finding import obstacles, on_blade
 from harrow_engine.why.words import of_blades, remedy, summary
 
+MOST_NAMED = 6
+
 
 class Explanation(NamedTuple):
     reason: str
@@ -26,7 +28,7 @@ class Explanation(NamedTuple):
 
 
 def explain(farm: Farm, job: Job) -> list[Explanation]:
-    """With counts, holders and places in the queue. The job must be loaded."""
+    """With counts, holders and places in the queue. The job must be loaded, unless it is set aside."""
     found: dict[Obstacle, Explanation] = {}
     for obstacle, lane in islice(obstacles(farm, job), 200):
         if obstacle not in found:
@@ -65,15 +67,20 @@ def _details(farm: Farm, job: Job, obstacle: Obstacle, lane: Lane | None) -> str
         case "BranchFull":
             branch = farm.index.tree.branches[subject]
             return f"{words}, with {branch.running_tasks} of {branch.spec.max_running_tasks} running"
+        case "BranchPaused" if fault := farm.policy.faults.get(("Branch", subject)):
+            return f"branch {subject} is set aside: {fault}"
         case "FarmFull":
             return f"{words}, {farm.settings.scheduling.max_concurrent_dispatch}"
         case "WaitingForJob":
             other = farm.find_job(subject)
             return f"{words}, which " + (f"is {other.phase}" if other else "does not exist")
         case "TaskFailed":
-            failed = in_state(job, ERROR)
+            failed = list(islice(in_state(job, ERROR), MOST_NAMED))
+            if not failed:
+                return None
+            named = _named("task", failed, job.counts[ERROR] + (failed[0] == 0))
             blocked = f"; {counted(job.counts[BLOCKED], 'task')} cannot start" if job.counts[BLOCKED] else ""
-            return f"{_named('task', failed)} failed (first: {job.tasks.title(failed[0])}){blocked}"
+            return f"{named} failed (first: {job.tasks.title(failed[0])}){blocked}"
         case "WaitingForBlade" | "LaunchesFail":
             assert lane
             return "; ".join([*_blades(farm, lane), *_competition(farm, lane)])
@@ -131,8 +138,9 @@ def _are(jobs: int) -> str:
     return f"{counted(jobs, 'job')} {'is' if jobs == 1 else 'are'}"
 
 
-def _named(noun: str, names: Iterable[int] | Iterable[str]) -> str:
+def _named(noun: str, names: Iterable[int] | Iterable[str], total: int = 0) -> str:
+    """List the first few. `total` is how many there are, if `names` holds only those."""
     words = [str(name) for name in sorted(names)]
-    if len(words) > 6:
-        words[5:] = [f"{len(words) - 5:,} more"]
+    if (total := total or len(words)) > MOST_NAMED:
+        words[MOST_NAMED - 1 :] = [f"{total - MOST_NAMED + 1:,} more"]
     return f"{noun} {words[0]}" if len(words) == 1 else f"{noun}s {', '.join(words[:-1])} and {words[-1]}"

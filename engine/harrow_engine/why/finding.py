@@ -16,6 +16,9 @@ from harrow_engine.state.job import Job
 def obstacles(farm: Farm, job: Job) -> Iterator[tuple[Obstacle, Lane | None]]:
     """Most telling first, and lazily: a job's Waiting condition needs only the first."""
     farm.index.refresh()
+    if job.fault:
+        yield Obstacle("SetAside", job.fault), None
+        return
     if job.memo.halted:
         yield Obstacle("KeptFailing", job.memo.halted), None
     if job.ended is None:
@@ -29,6 +32,8 @@ def obstacles(farm: Farm, job: Job) -> Iterator[tuple[Obstacle, Lane | None]]:
             yield from ((obstacle, lane) for obstacle in _on_blades(farm, lane))
         elif not lane.cohort.profiles:  # it would still wait if all that were removed
             yield from ((it, lane) for it in _on_blades(farm, lane) if it.reason != "WaitingForBlade")
+    if job.unreleased:
+        yield Obstacle("BeingPrepared"), None
     if job.delayed:
         yield Obstacle("NoLicence"), None
     held_by_error = job.failed if job.ended is not None else job.counts[ERROR] and job.counts[BLOCKED]
@@ -74,5 +79,5 @@ def on_blade(farm: Farm, lane: Lane, blade: Blade) -> Obstacle | None:
         or rules.cohort_obstacle(farm.policy, lane.cohort, host, farm.now())
         or rules.lane_obstacle(lane, host)
         or rules.suitability_obstacle(lane, blade)
-        or rules.preference_obstacle(lane, blade)
+        or rules.choosiness_obstacle(lane, blade)
     )

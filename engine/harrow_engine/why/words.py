@@ -4,6 +4,11 @@ from harrow_engine.scheduler.rules import Obstacle
 
 # For each reason: the obstacle, in words that hold no count and so seldom change; and what would remove it.
 _WORDS = {
+    "SetAside": ("it is set aside: {}", "mend the cause and edit or retry the job, or delete it"),
+    "PolicySetAside": ("{}", "mend that resource, or delete it"),
+    "BladesSetAside": ("its blades are set aside: {}", "restart them"),
+    "BeingChanged": ("a {} of many of its tasks is under way", "wait"),
+    "BeingPrepared": ("its tasks are being sorted into the queue", "wait"),
     "KeptFailing": ("{}", "mend the cause, then retry or skip the failed tasks"),
     "WaitingForApproval": (
         "step {} waits for its scout frames to be approved",
@@ -50,6 +55,7 @@ _OF_BLADES = {
     **dict.fromkeys(("LimitFull", "OwnerLimitFull", "JobLimitFull"), "on a host that cannot have limit {}"),
     "NoProvider": "short of {}",
     "BladesUnreachable": "not connected",
+    "BladesSetAside": "set aside",
     "BladesDraining": "draining",
     "BladesClosed": "closed",
     "HostsBenched": "benched",

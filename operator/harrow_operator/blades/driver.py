@@ -53,14 +53,16 @@ class Deployments:
         return [tasker for bucket in buckets for tasker in self._taskers_of(bucket)]
 
     def _taskers_of(self, bucket: Bucket) -> Iterator[Tasker]:
-        edition, now, staying = self.editions.current(bucket), self.farm.now(), 0
+        edition, now, staying = self.editions.current(bucket), self.farm.steady(), 0
+        patience = self.farm.settings.failures.lost_blade_seconds
         deployed = self.mirror.objects.get(deployment_name(bucket))
         hindrances = [symptoms.hindrance(deployed)] if deployed and edition_of(deployed) == edition else []
         for pod in self._by_bucket[bucket]:
             name, blade, deleted_at = pod["metadata"]["name"], self.pods.blade_of(pod), symptoms.deleted_at(pod)
-            if deleted_at and not blade and now > deleted_at + self.farm.settings.failures.lost_blade_seconds:
+            if deleted_at and not blade and self.farm.now() > deleted_at + patience:
                 continue  # its node is gone, and it must not hold a place in the pool until its grace runs out
-            tasker = Tasker(name, bucket, symptoms.seconds(pod["metadata"]["creationTimestamp"]))
+            created = symptoms.seconds(pod["metadata"]["creationTimestamp"])
+            tasker = Tasker(name, bucket, created - self.farm.timers.skew)
             tasker.outdated, tasker.leaving = edition_of(pod) != edition, bool(deleted_at) or name in self.pods.retired
             if not (tasker.outdated or tasker.leaving):
                 staying += 1
@@ -94,7 +96,7 @@ class Deployments:
         self.launches.outage(plans, self._failure)
         if self._failure or self.pods.any_marked or self.launches.any_waiting:
             planner = self.scaler.planner
-            planner.next_change = min(planner.next_change, self.farm.now() + LOOK_AGAIN_SECONDS)
+            planner.next_change = min(planner.next_change, self.farm.steady() + LOOK_AGAIN_SECONDS)
 
     async def _scale(self, bucket: Bucket, plan: Plan) -> None:
         name, replicas = deployment_name(bucket), len(plan.keep) + plan.launch

@@ -41,7 +41,7 @@ class Editions:
                         self._refusals[bucket] = earlier[bucket]
 
     def refused(self, bucket: Bucket, message: str) -> None:
-        self._refusals[bucket] = _Refusal(self.current(bucket), message, self.farm.now() + TRY_AGAIN_SECONDS)
+        self._refusals[bucket] = _Refusal(self.current(bucket), message, self.farm.steady() + TRY_AGAIN_SECONDS)
 
     def accepted(self, bucket: Bucket) -> None:
         self._refusals.pop(bucket, None)
@@ -49,7 +49,7 @@ class Editions:
     def manifest(self, bucket: Bucket) -> Body | None:
         """The one to apply, if there is any use in trying."""
         refusal = self._refusals.get(bucket)
-        return None if refusal and self.farm.now() < refusal.retry_at else self._manifests.get(bucket)
+        return None if refusal and self.farm.steady() < refusal.retry_at else self._manifests.get(bucket)
 
     def current(self, bucket: Bucket) -> str | None:
         return edition_of(self._manifests[bucket]) if bucket in self._manifests else None

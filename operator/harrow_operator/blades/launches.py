@@ -43,15 +43,15 @@ class Launches:
                 self.failed(bucket, Symptom("ScalingFailed", failure))
             elif not failure and plan.trouble and plan.trouble.reason == "ScalingFailed":
                 self.planner.recovered(bucket, "ScalingFailed")
-                self.planner.next_change = self.farm.now()
+                self.planner.next_change = self.farm.steady()
 
     async def ask_about(self, bucket: Bucket, slow_pods: list[str]) -> None:
         """A volume that cannot be mounted shows nowhere in a pod's status."""
         if not slow_pods:
             if self._slow.pop(bucket, None):
-                self.planner.next_change = self.farm.now()
-        elif self.farm.now() > self._slow.get(bucket, (0, None))[0] + ASK_EVERY_SECONDS:
+                self.planner.next_change = self.farm.steady()
+        elif self.farm.steady() > self._slow.get(bucket, (0, None))[0] + ASK_EVERY_SECONDS:
             events = await self.kubernetes.list("Event", fieldSelector=f"involvedObject.name={slow_pods[0]}")
             last = max(events, key=lambda event: event.get("lastTimestamp") or "", default={})
             known = last.get("reason") in _ONLY_IN_EVENTS
-            self._slow[bucket] = self.farm.now(), Symptom(last["reason"], last["message"]) if known else None
+            self._slow[bucket] = self.farm.steady(), Symptom(last["reason"], last["message"]) if known else None

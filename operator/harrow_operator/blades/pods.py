@@ -105,8 +105,8 @@ class Pods:
         """Each pod whose marks are out of date, with the metadata that mends them."""
         for name, pod in self.mirror.objects.items():
             if (blade := self.blade_of(pod)) and blade.attempts:
-                self._busy_at[name] = self.farm.now()
-            elif self._busy_at.get(name, 0) + UNMARK_AFTER_SECONDS < self.farm.now() or name in self.retired:
+                self._busy_at[name] = self.farm.steady()
+            elif self._busy_at.get(name, 0) + UNMARK_AFTER_SECONDS < self.farm.steady() or name in self.retired:
                 self._busy_at.pop(name, None)
             busy = name in self._busy_at
             if not busy and symptoms.deleted_at(pod):

@@ -14,7 +14,7 @@ from harrow_api.tractor.script import tcl
 from harrow_api.tractor.script.commands import counted_against
 from harrow_api.tractor.script.statements import Notes
 from harrow_api.tractor.script.values import Values
-from harrow_engine.farm import actions
+from harrow_engine.farm import actions, faults
 from harrow_engine.graph.nodes import COMMANDS, NodeOptions
 from harrow_engine.graph.tasks import Tasks
 from harrow_engine.identity import Principal
@@ -94,7 +94,7 @@ def _not_spooled(job: Job, attributes: dict[str, Any]) -> Invalid:
 async def edit_jobs(call: Call) -> Answer:
     fields, attributes = _read(call, _JOB_FIELDS, {**_JOB_ATTRIBUTES, "lock": Values.flag})
     lock = attributes.pop("lock", None)
-    allowed = changeable(call, breaking_locks=lock is False)
+    allowed = await changeable(call, breaking_locks=lock is False)
     if attributes and (native := next((job for job, _ in allowed if not job.spec.spooled), None)):
         raise _not_spooled(native, attributes)
     notes = Notes()
@@ -119,7 +119,7 @@ async def _placed(
         directory = fields.get("workingDir", job.spec.working_dir) or ""
         placed["branch"] = placement.branch_for(policy, tcl.split_list(attributes["projects"]), directory)
     if "service" in fields:
-        await call.services.engine.open(job)
+        await call.services.jobs.open(job)
         options = job.tasks.options(0) if job.tasks.nodes else []
         placed["pool"] = await asyncio.to_thread(placement.pool_for, policy, fields["service"], options, notes)
     keys = tcl.split_list(attributes.get("envkey", ""))
@@ -131,17 +131,19 @@ async def edit_commands(call: Call) -> Answer:
     fields, attributes = _read(call, _COMMAND_FIELDS, {**_COMMAND_ATTRIBUTES, "maxslots": Values.count})
     if not fields.get("command", ["unchanged"])[0].strip() or "\0" in "".join(call.given.values()):
         raise Invalid("argv must name a program, and no value may hold a NUL character")
-    allowed, cids = changeable(call), call.numbers("cid")
+    allowed, cids = await changeable(call), call.numbers("cid")
     for job, who in allowed:
-        await call.services.engine.open(job)
+        await call.services.jobs.open(job)
         for cid in cids:
             if not 1 <= cid <= (job.tasks.last_cid if job.spec.spooled else len(job.tasks.tids)):
                 raise NotFound(f"job {job.jid} has no command {cid}")
         if job.spec.spooled:
             for tid, cid in await asyncio.to_thread(_with_tids, job.tasks, set(cids)):
-                await call.services.engine.open(job)
+                await call.services.desk.intake.recovery.mend(job)
+                await call.services.jobs.open(job)
                 call.services.engine.check_store()
-                _edit_listed(call, job, tid, cid, who, dict(fields), dict(attributes))
+                with faults.boundary(call.farm, job):
+                    _edit_listed(call, job, tid, cid, who, dict(fields), dict(attributes))
                 await call.services.engine.commit()
         elif attributes:
             raise _not_spooled(job, attributes)

@@ -12,7 +12,7 @@ from harrow_api.tractor.control.calls import Answer, Call
 from harrow_api.tractor.control.search import scan
 from harrow_api.tractor.control.search.catalogue import BLADES, COMMANDS, JOBS, TASKS
 from harrow_api.tractor.control.search.clause import EVERYTHING, Clause, Test, joined, of_job
-from harrow_api.tractor.control.search.rows import Row, widened
+from harrow_api.tractor.control.search.rows import Batch, Row, widened
 from harrow_api.tractor.control.search.scan import Search, Sort
 from harrow_api.tractor.control.search.tables import Table
 from harrow_api.tractor.control.search.task_fields import task_attributes
@@ -22,6 +22,7 @@ from harrow_engine.farm.farm import HARROW
 from harrow_engine.graph.nodes import PARENT
 from harrow_engine.logs import fill_template
 from harrow_engine.state.job import Job
+from harrow_engine.store import archive
 
 
 def _record_limit(limit: int, shown: int, total: int) -> str:
@@ -47,9 +48,9 @@ async def list_jobs(call: Call) -> Answer:
 
 async def _job_entry(call: Call, with_tree: bool) -> Answer:
     engine, jid = call.services.engine, call.number("jid")
-    if not (job := call.farm.jobs.get(jid)):
+    if not (job := await call.services.jobs.find(jid)) or job.jid != jid:
         return {}
-    await engine.open(job)
+    await call.services.jobs.open(job)
     closing = [command[0] for command in job.tasks.closing]
     [data] = await scan.run(engine, Search(JOBS, shapes.job, of_job(JOBS, jid), with_deleted=True))
     notes = [
@@ -94,7 +95,7 @@ async def job_details(call: Call) -> Answer:
 
 
 async def _task(call: Call) -> tuple[Job, int]:
-    job, tid = await call.services.engine.open(call.farm.job(call.number("jid"))), call.number("tid")
+    job, tid = await call.services.jobs.open(call.number("jid")), call.number("tid")
     if tid:
         actions.check_task(job, tid)
     return job, tid
@@ -113,11 +114,11 @@ async def task_details(call: Call) -> Answer:
 
 async def task_logs(call: Call) -> Answer:
     jid, tid, settings = call.number("jid"), call.number("tid"), call.farm.settings
-    if jid in call.farm.jobs:
+    if await call.services.jobs.find(jid):
         owner = (await _task(call))[0].owner
     else:  # a deleted job keeps its logs
         search = Search(JOBS, lambda row: row.job.owner, of_job(JOBS, jid), with_deleted=True)
-        owner = "".join(await scan.run(call.services.engine, search)) or call.farm.job(jid).owner
+        owner = "".join(await scan.run(call.services.engine, search)) or (await call.services.jobs.get(jid)).owner
     url = fill_template(settings.tractor.log_retrieval_url, quote(owner, safe=""), jid, tid)
     # The client fetches it with no credentials, which would shut out someone who logged in from elsewhere.
     if call.who.credential == access.LOGIN and url.startswith("/") and trust.distrust(call.request, settings):
@@ -148,7 +149,7 @@ async def blade_details(call: Call) -> Answer:
         }
         for it in blade.attempts.values()
     ]
-    row = widened(Row(), blade=blade, blade_name=blade.name)
+    row = widened(Row(), batch=Batch(call.services.engine, [], with_tasks=False), blade=blade, blade_name=blade.name)
     return shapes.blade(row) | {"boottime": None, "notes": [], "cmds": commands}
 
 
@@ -157,7 +158,8 @@ async def version(call: Call) -> Answer:
 
 
 async def list_users(call: Call) -> Answer:
-    return {"users": sorted({job.owner for job in call.farm.jobs.values()})}
+    current = {job.owner for job in call.farm.jobs.values()}
+    return {"users": sorted(current.union(await call.services.engine.read(archive.owners)))}
 
 
 async def list_crews(call: Call) -> Answer:

@@ -1,6 +1,7 @@
 """What /Tractor/queue does to jobs and tasks. With a list of jids, every job is checked before any is changed."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator
+from itertools import chain
 
 from harrow.errors import Conflict, Forbidden, Invalid, NotFound
 from harrow.quantities import counted
@@ -11,13 +12,15 @@ from harrow_engine.farm.actions import Action
 from harrow_engine.graph.tasks import ACTIVE, BLOCKED, ERROR, READY, STATES
 from harrow_engine.identity import Principal
 from harrow_engine.state.job import Job
-from harrow_engine.store import loading, queries
+from harrow_engine.store import queries, reading
 
 _SUBSETS = {"error": ERROR, "active": ACTIVE}
 
 
-def changeable(call: Call, breaking_locks: bool = False) -> list[tuple[Job, Principal]]:
-    jobs = [call.farm.job(jid) for jid in call.numbers("jid")]
+async def changeable(call: Call, breaking_locks: bool = False) -> list[tuple[Job, Principal]]:
+    jids = call.numbers("jid")
+    await call.services.jobs.recall(map(str, jids))
+    jobs = [await call.services.jobs.get(jid) for jid in jids]
     allowed = [(job, access.may_change(call.services, call.who, job)) for job in jobs]
     for job, who in allowed:
         if job.locked_by not in ("", who.name) and not (breaking_locks and who.wrangles):
@@ -28,19 +31,20 @@ def changeable(call: Call, breaking_locks: bool = False) -> list[tuple[Job, Prin
 async def _act(call: Call, action: Action, done: str) -> Answer:
     """On the tasks that `tid` lists, or on those in the state that `tid` or `tsubset` names."""
     subset, chosen = call.given.get("tid") or call.given.get("tsubset", ""), []
-    for job, who in changeable(call):
-        await call.services.engine.open(job)
+    for job, who in await changeable(call):
+        await call.services.desk.intake.recovery.mend(job)
+        await call.services.jobs.open(job)
         if subset not in _SUBSETS and "tsubset" in call.given and not call.given.get("tid"):
             raise Invalid(f"tsubset is error or active, not {subset[:40]!r}")
-        tids = actions.in_state(job, _SUBSETS[subset]) if subset in _SUBSETS else call.numbers("tid")
-        for tid in tids:
+        named = [] if subset in _SUBSETS else call.numbers("tid")
+        for tid in named:
             actions.check_task(job, tid)
-        chosen.append((job, who, tids))
+        chosen.append((job, who, named or actions.in_state(job, _SUBSETS[subset])))
     count = sum([await call.services.desk.act(job, action, who, tids) for job, who, tids in chosen])
     if not count and subset not in _SUBSETS:
-        job, _, tids = chosen[0]
-        state = STATES[job.tasks.states[tids[0]]].word
-        raise Conflict(f"task {tids[0]} of job {job.jid} is {state}, so it cannot be {done}")
+        job, tid = chosen[0][0], named[0]
+        state = STATES[job.tasks.states[tid]].word
+        raise Conflict(f"task {tid} of job {job.jid} is {state}, so it cannot be {done}")
     return {"msg": f"{counted(count, 'task')} {done}"}
 
 
@@ -61,26 +65,27 @@ async def skip_tasks(call: Call) -> Answer:
 async def interrupt(call: Call) -> Answer:
     if "tid" in call.given:
         return await _act(call, "kill", "killed")
-    count = sum([await call.services.desk.act(job, "kill", who) for job, who in changeable(call)])
+    count = sum([await call.services.desk.act(job, "kill", who) for job, who in await changeable(call)])
     return {"msg": f"{counted(count, 'task')} killed; unless it had ended, the job is paused"}
 
 
 async def restart(call: Call) -> Answer:
-    allowed = changeable(call)
+    allowed = await changeable(call)
     for job, who in allowed:
-        await call.services.desk.act(await call.services.engine.open(job), "restart", who, _begun(job))
+        await call.services.desk.intake.recovery.mend(job)
+        await call.services.desk.act(await call.services.jobs.open(job), "restart", who, _begun(job))
     return {"msg": f"{counted(len(allowed), 'job')} restarted"}
 
 
-def _begun(job: Job) -> Sequence[int]:
+def _begun(job: Job) -> Iterator[int]:
     """Of the job's own tasks. Those that they added are detached when they start over."""
     own = range(1, job.expansions[0].added.start if job.expansions else job.tasks.tids.stop)
-    settled = (tid for state in STATES if state not in (BLOCKED, READY) for tid in job.tasks.each(state, own))
-    return sorted({*settled, *(tid for tid in job.histories if tid in own)})
+    settled = actions.in_state(job, *(state for state in STATES if state not in (BLOCKED, READY)))
+    return filter(own.__contains__, chain(settled, list(job.histories)))
 
 
 async def delete(call: Call) -> Answer:
-    allowed = changeable(call)
+    allowed = await changeable(call)
     for job, who in allowed:
         await call.services.desk.delete(job.resource, who)
     return {"msg": f"{counted(len(allowed), 'job')} deleted"}
@@ -92,7 +97,7 @@ async def restore(call: Call) -> Answer:
         row = await call.services.engine.read(queries.job_row, jid)
         if row is None or row.deleted is None:
             raise NotFound(f"there is no deleted job {jid}")
-        allowed.append((jid, access.may_change(call.services, call.who, loading.job_from(row))))
+        allowed.append((jid, access.may_change(call.services, call.who, reading.job_from(row))))
     for jid, who in allowed:
         await call.services.desk.restore(jid, who)
     return {"msg": f"{counted(len(allowed), 'job')} restored"}

@@ -9,12 +9,13 @@ from starlette.responses import PlainTextResponse
 from harrow.errors import Conflict, Invalid
 from harrow.quantities import counted
 from harrow.resources.job import check_owner
+from harrow_api.native.jobs import opened_if_possible
 from harrow_api.tractor.admission.access import need_role
 from harrow_api.tractor.control import config
 from harrow_api.tractor.control.calls import Answer, Call
 from harrow_api.tractor.control.search.blade_fields import status_of
 from harrow_api.tractor.site.engine_config import log_level
-from harrow_engine import why
+from harrow_engine import listing, why
 from harrow_engine.farm import blades
 from harrow_engine.farm.failures import Result
 from harrow_engine.farm.farm import Farm
@@ -93,7 +94,7 @@ async def status(call: Call) -> Answer:
     return {
         "msg": call.services.engine.store_trouble or "ok",
         "engine": config.ENGINE,
-        "jobs": len(farm.jobs),
+        "jobs": listing.count_all(farm).total(),
         "unfinishedJobs": len(farm.unfinished),
         "readyTasks": sum(job.counts[READY] for job in farm.unfinished),
         "activeTasks": sum(job.counts[ACTIVE] for job in farm.unfinished),
@@ -104,7 +105,7 @@ async def status(call: Call) -> Answer:
 async def trace(call: Call) -> Answer:
     farm, target = call.farm, call.text("t")
     if target.isdecimal() and target not in farm.blades:
-        job = await call.services.engine.open(farm.job(target))
+        job = await opened_if_possible(call.services, target)
         lines = [f"job {job.jid} is {job.phase.lower()}", *_reasons(farm, job)]
     else:
         lines = list(_trace_blade(farm, call.blade("t")))

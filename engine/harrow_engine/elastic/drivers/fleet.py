@@ -6,6 +6,7 @@ A connected blade speaks for itself. Only about the others is their launcher ask
 import asyncio
 import logging
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 
 from harrow_engine.elastic.drivers import output
@@ -14,9 +15,10 @@ from harrow_engine.elastic.drivers.roster import Entry, Roster
 from harrow_engine.elastic.planner import Plan, Tasker
 from harrow_engine.elastic.scaler import Scaler
 from harrow_engine.elastic.sizes import Bucket, bucket_flags, elastic_buckets, elastic_pools, stated
-from harrow_engine.farm import blades
+from harrow_engine.farm import blades, faults
 from harrow_engine.farm.failures import Result
 from harrow_engine.settings.elastic import JobState
+from harrow_engine.supervision import supervised
 
 log = logging.getLogger(__name__)
 
@@ -61,7 +63,7 @@ class Fleet:
                 self.roster.update(name, joined=True)
             if entry.launcher not in self._watched and self._is_silent(name):
                 self._watched.add(entry.launcher)
-                self.tasks.create_task(self._watch(entry.launcher))
+                self.tasks.create_task(supervised(self.farm, partial(self._watch, entry.launcher)))
         if self.farm.changes:
             self.engine.wake()
 
@@ -91,11 +93,12 @@ class Fleet:
             self.tasks.create_task(self._submit(self.launchers[launcher], launch))
 
     async def _submit(self, launcher: Launcher, launch: Launch) -> None:
-        await self.engine.commit()  # so that a later server knows the blade, whenever this one ends
+        await self.engine.flush()  # so that a later server knows the blade, whenever this one ends
         try:
             self.roster.update(launch.name, job=await launcher.submit(launch))
-        except LauncherError as error:
-            self.scaler.planner.launch_failed(launch.bucket, "SubmitFailed", str(error))
+        except Exception as error:  # never tried again, since it may have been queued after all
+            cause = str(error) if isinstance(error, LauncherError) else faults.describe(error)
+            self.scaler.planner.launch_failed(launch.bucket, "SubmitFailed", cause)
             if launch.name not in self.farm.blades:
                 self.roster.forget(launch.name)
         self._submitting.remove(launch.name)

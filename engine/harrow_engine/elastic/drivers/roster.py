@@ -43,7 +43,7 @@ class Roster:
         """Returns its token too, of which only a hash is kept."""
         name = "-".join(filter(None, [bucket.pool[:60], bucket.size, secrets.token_hex(5)]))
         token = secrets.token_hex(32)
-        entry = Entry(name, launcher, *bucket, self.farm.now(), flags, log_folder, _digest(token))
+        entry = Entry(name, launcher, *bucket, self.farm.steady(), flags, log_folder, _digest(token))
         self.entries[name], self._names[entry.digest] = entry, name
         self.update(name)
         return entry, token

@@ -49,12 +49,13 @@ class Hooks:
 
     async def follow(self) -> None:
         """Polled like the settings, since Kubernetes swaps a ConfigMap's files behind links."""
-        try:
-            while True:
-                await asyncio.sleep(CHECK_SECONDS)
-                await self.reload()
-        finally:
-            self._adopt(None)
+        while True:
+            await asyncio.sleep(CHECK_SECONDS)
+            await self.reload()
+
+    def close(self) -> None:
+        self._adopt(None)
+        self._seen = None
 
     async def reload(self) -> None:
         """Take up a change to the file or to the settings, if there is one."""
@@ -109,13 +110,13 @@ class Hooks:
         """None if no version has an answer."""
         settings = self.farm.settings.elastic
         for version in dict.fromkeys(filter(None, [self._current, self._proven.get(hook)])):
-            if hook in version.hooks and self.farm.now() >= version.resting.get(hook, 0):
-                began, before = self.farm.now(), self._in_use()
+            if hook in version.hooks and self.farm.steady() >= version.resting.get(hook, 0):
+                began, before = self.farm.steady(), self._in_use()
                 try:
                     answer = await version.call(hook, list(arguments), settings.hook_timeout_seconds)
                 except Invalid as error:
                     # Waiting for a hook that hangs takes a tenth of the time at most.
-                    version.resting[hook] = began + 10 * (self.farm.now() - began)
+                    version.resting[hook] = began + 10 * (self.farm.steady() - began)
                     if version not in self._in_use():  # a reload ended it in the middle of the call
                         return await self._call(hook, *arguments)
                     self._report(f"{hook} in {version.path}", str(error))

@@ -4,6 +4,7 @@ from harrow_api.tractor.attributes import attribute, dirmaps, listed
 from harrow_api.tractor.control import locks
 from harrow_api.tractor.control.search.rows import Row, Totals
 from harrow_api.tractor.control.search.tables import Getter, Kind, define
+from harrow_engine.farm.farm import jid_in
 from harrow_engine.state.job import Job
 from harrow_engine.status import task_counts
 
@@ -43,8 +44,11 @@ def _last_cid(row: Row) -> int:
 
 
 def _after_jids(row: Row) -> list[int]:
-    named = ((reference, row.batch.farm.find_job(reference)) for reference in row.job.spec.after_jobs)
-    return [job.jid if job else int(it) for it, job in named if job or (it.isdecimal() and len(it) < 19)]
+    def jid_of(reference: str) -> int | None:
+        job = row.batch.farm.find_job(reference)
+        return job.jid if job else jid_in(reference) or row.batch.archived_jids.get(reference)
+
+    return list(filter(None, map(jid_of, row.job.spec.after_jobs)))
 
 
 def _paused_at(row: Row) -> float | None:

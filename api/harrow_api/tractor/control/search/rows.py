@@ -4,6 +4,7 @@ Rows are read on a thread while the farm moves on, so they see a copy of whateve
 """
 
 import copy
+import logging
 import time
 from collections import Counter
 from collections.abc import Sequence
@@ -14,13 +15,15 @@ from sqlalchemy import Connection, func, select
 from sqlmodel import col
 
 from harrow_engine.engine import Engine
-from harrow_engine.farm import transitions
+from harrow_engine.farm import faults, transitions
 from harrow_engine.farm.farm import Farm
-from harrow_engine.graph.tasks import ACTIVE, DETACHED, DONE, ERROR, READY, STATES, State
+from harrow_engine.graph.tasks import ACTIVE, DETACHED, DONE, ERROR, READY, STATES, State, Tasks
 from harrow_engine.state.blade import Blade
 from harrow_engine.state.job import Attempt, Command, Job
-from harrow_engine.store import loading, queries
+from harrow_engine.store import archive, queries, reading
 from harrow_engine.store.tables import AttemptRow, EventRow, JobRow
+
+log = logging.getLogger(__name__)
 
 
 class Snapshot(NamedTuple):
@@ -56,12 +59,16 @@ class Batch:
     def _unloaded(self) -> dict[Job, Snapshot]:
         """Ended jobs are laid out in a farm of their own, so that a search leaves nothing in memory."""
         copies = {job: Job(job.jid, job.resource, job.submitted) for job in self.jobs if job not in self._loaded}
-        stored = loading.read_tasks(self.connection, col(JobRow.jid).in_([job.jid for job in copies]))
+        stored = reading.read_tasks(self.connection, col(JobRow.jid).in_([job.jid for job in copies]))
         private = Farm(self.farm.settings, time.time)
         for job, twin in copies.items():
             twin.memo, twin.deleted = copy.deepcopy(job.memo), self.now  # so that nothing of it is queued
-            loading.restore_tasks(private, twin, stored[job.jid])
-            transitions.release(private, twin, twin.tasks.stretches())
+            try:
+                twin.tasks, twin.histories, twin.expansions, _ = reading.lay_out(twin, stored[job.jid])
+                transitions.release(private, twin, twin.tasks.stretches())
+            except Exception as error:  # the search goes on without its tasks; opening it would set it aside
+                log.warning("the tasks of job %d cannot be searched: %s", job.jid, faults.describe(error))
+                twin.tasks = Tasks([])
         return {job: Snapshot.of(twin) for job, twin in copies.items()}
 
     @cached_property
@@ -70,6 +77,12 @@ class Batch:
         started = [job.jid for job in self.jobs if job.started]
         query = select(jid, func.sum(seconds), func.max(AttemptRow.cid)).where(jid.in_(started)).group_by(jid)
         return {row[0]: Totals(*row[1:]) for row in self.connection.execute(query).all()}
+
+    @cached_property
+    def archived_jids(self) -> dict[str, int]:
+        """By name, of the archived jobs that these wait for or have waited for."""
+        names = {name for job in self.jobs for name in job.spec.after_jobs if not self.farm.find_job(name)}
+        return archive.jids_named(self.connection, names)
 
     @cached_property
     def last_events(self) -> dict[int, Any]:

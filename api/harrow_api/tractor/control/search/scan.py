@@ -1,13 +1,15 @@
 """Runs a search. The event loop only hands out batches of jobs, and a thread does the work on each."""
 
 import asyncio
+import heapq
 import re
 import time
+from bisect import bisect_right
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterable, Iterator, Sequence
 from contextlib import aclosing
 from dataclasses import dataclass
 from functools import partial
-from itertools import chain, islice
+from itertools import chain, groupby, islice
 from typing import Any, Generic, NamedTuple, TypeVar
 from weakref import WeakKeyDictionary
 
@@ -16,7 +18,7 @@ from sqlmodel import col
 
 from harrow.errors import Invalid
 from harrow_api.tractor.control import config
-from harrow_api.tractor.control.search import narrowing, rows
+from harrow_api.tractor.control.search import archived, narrowing, rows
 from harrow_api.tractor.control.search.catalogue import BLADES, COMMANDS, INVOCATIONS, JOBS, NOTES, PARAMS, TASKS
 from harrow_api.tractor.control.search.clause import EVERYTHING, Clause, fields_in
 from harrow_api.tractor.control.search.rows import Batch, Page, Row
@@ -27,7 +29,7 @@ from harrow_engine.engine import Engine
 from harrow_engine.graph.tasks import DETACHED, State
 from harrow_engine.state.blade import Blade
 from harrow_engine.state.job import Job
-from harrow_engine.store import loading
+from harrow_engine.store import reading
 from harrow_engine.store.queries import PURGING
 from harrow_engine.store.tables import EventRow, JobRow
 
@@ -80,6 +82,8 @@ class _Scan(Generic[T]):
         self.engine, self.search, self.found = engine, search, list[tuple[Key, T]]()
         self._deadline = time.monotonic() + MAX_SECONDS
         clause, now = search.clause, time.time()
+        self._now, self._matches = now, 0
+        self._deleted_jids: list[int] | None = None
         self._sieve = Sieve(clause, now, self._deadline)
         self._job_sieve = Sieve(narrowing.for_jobs(clause), now, self._deadline)
         self._jids, self._tids, states = (narrowing.possible(clause, name) for name in ("jid", "tid", "state"))
@@ -121,24 +125,46 @@ class _Scan(Generic[T]):
                         yield Batch(engine, some, with_tasks=True), self._task_rows
 
     async def _jobs(self) -> AsyncIterator[list[Job]]:
-        known = self.engine.farm.jobs
-        jids = sorted(known if self._jids is None else self._jids & known.keys(), reverse=self._backwards)
-        live = [known[jid] for jid in jids]
-        for start in range(0, len(live), PAGE_ROWS):
-            yield live[start : start + PAGE_ROWS]
-        last, seen = 0, set(jids) if self.search.with_deleted else ()
-        while self.search.with_deleted and (archived := await self.engine.read(self._archived, last)):
-            last = archived[-1].jid
-            yield [job for job in archived if job.jid not in seen]
+        farm, search = self.engine.farm, self.search
+        wanted = farm.jobs.keys() if self._jids is None else self._jids & farm.jobs.keys()
+        in_memory = {jid: farm.jobs[jid] for jid in wanted}
+        seen = set(in_memory)
+        # Jobs that are read in the order asked for need be read only until the limit is reached.
+        first = search.order[0] if search.table is JOBS and len(search.order) == 1 and search.limit else None
+        by = first.field if first and not self._in_order and archived.can_order_by(first.field) else None
+        descending = first.descending if first and by else self._backwards
+        stored: list[int] = []
+        if any(farm.archived.values()):
+            stored = await self.engine.read(archived.jids, search.clause, self._now, by, descending)
+        if by:
+            yield list(in_memory.values())
+            jids: Iterator[int]
+            jids, enough = (jid for jid in stored if jid not in in_memory), self._matches + search.limit
+        else:
+            jids, enough = _merged(sorted(in_memory, reverse=descending), stored, descending), None
+        size = min(search.limit or PAGE_ROWS, PAGE_ROWS)
+        while (some := list(islice(jids, size))) and (enough is None or self._matches < enough):
+            absent = [jid for jid in some if jid not in in_memory]
+            read = await self.engine.read(reading.read_jobs, col(JobRow.jid).in_(absent)) if absent else []
+            known = {job.jid: job for job in read if job.deleted is None}
+            yield [job for jid in some if (job := in_memory.get(jid) or known.get(jid))]
+            size = min(2 * size, PAGE_ROWS)
+        last = 0
+        while search.with_deleted and (deleted := await self.engine.read(self._deleted, last)):
+            last = deleted[-1].jid
+            yield [job for job in deleted if job.jid not in seen]
 
     # On a thread
 
-    def _archived(self, connection: Connection, after: int) -> list[Job]:
+    def _deleted(self, connection: Connection, after: int) -> list[Job]:
         jid = col(JobRow.jid)
-        query = select(JobRow).where(col(JobRow.deleted) > PURGING, jid > after).order_by(jid).limit(PAGE_ROWS)
+        query = select(jid).where(col(JobRow.deleted) > PURGING)
         if self._jids is not None:
             query = query.where(jid.in_(list(self._jids)))
-        return list(map(loading.job_from, connection.execute(query).all()))
+        if self._deleted_jids is None:  # unordered, so that the index of deleted jobs is used
+            self._deleted_jids = sorted(connection.scalars(query))
+        start = bisect_right(self._deleted_jids, after)
+        return reading.read_jobs(connection, jid.in_(self._deleted_jids[start : start + PAGE_ROWS]))
 
     def _promising(self, connection: Connection, batch: Batch) -> list[Job]:
         batch.connection = connection
@@ -172,6 +198,7 @@ class _Scan(Generic[T]):
         batch.connection, order, limit = connection, self.search.order, self.search.limit
         for page in pages:
             kept = [(tuple(sort.field.get(row) for sort in order), row) for row in self._sieve.keep(page)]
+            self._matches += len(kept)
             if limit:
                 kept = _sorted(kept, order)[:limit]
             self.found += [(key, self.search.show(row)) for key, row in kept]
@@ -201,6 +228,10 @@ def _sorted(keyed: list[tuple[Key, T]], order: Sequence[Sort]) -> list[tuple[Key
         keyed = sorted((it for it in keyed if it[0][index] is not None), key=get, reverse=sort.descending)
         keyed = unset + keyed if sort.descending else keyed + unset
     return keyed
+
+
+def _merged(one: list[int], other: list[int], descending: bool) -> Iterator[int]:
+    return (jid for jid, _ in groupby(heapq.merge(one, other, reverse=descending)))
 
 
 def _sort_key(index: int, is_list: bool, keyed: tuple[Key, Any]) -> Any:

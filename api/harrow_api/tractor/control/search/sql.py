@@ -9,7 +9,7 @@ from itertools import chain
 from typing import Any
 
 from harrow.errors import Invalid
-from harrow.patterns import compile_pattern
+from harrow.patterns import check_pattern, compile_pattern
 from harrow_api.tractor.control.search import literals
 from harrow_api.tractor.control.search.clause import Clause, Joined, Not, Operand, Test
 from harrow_api.tractor.control.search.rows import Row
@@ -58,7 +58,7 @@ class Compiled:
         self._pattern_room -= len(pattern)
         if self._pattern_room < 0:
             raise Invalid(f"the patterns of a search may have {MAX_PATTERN_CHARACTERS:,} characters in all")
-        compile_pattern(pattern)
+        check_pattern(pattern)
         form = "list_text" if subject.is_list else "time_text" if subject.kind is Kind.TIME else ""
         return f"found({self._bind(pattern)}, {form}({self._column(subject)}))"
 
