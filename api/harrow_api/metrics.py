@@ -21,6 +21,7 @@ from harrow_api.services import Services
 from harrow_engine.elastic.planner import TaskerState
 from harrow_engine.farm.changes import Changes
 from harrow_engine.graph.tasks import ACTIVE, BLOCKED, ERROR, READY
+from harrow_engine.logs.condition import Level
 
 router = APIRouter(dependencies=[USERS], tags=["probes"])
 
@@ -81,9 +82,19 @@ class Metrics(Collector):
         yield GaugeMetricFamily("harrow_slots_busy", "Slots that tasks take.", load["busySlots"])
         failing = bool(self._services.engine.store_trouble)
         yield GaugeMetricFamily("harrow_store_failing", "1 while the store cannot be written.", failing)
+        yield from self._logs()
         yield from self._queues()
         yield from self._limits()
         yield from self._pools()
+
+    def _logs(self) -> Iterator[Metric]:
+        logs = self._services.engine.logs
+        level, _, room = logs.condition
+        yield GaugeMetricFamily("harrow_log_volume_bytes", "The size of the volume of the logs.", room.size)
+        yield GaugeMetricFamily("harrow_log_volume_free_bytes", "Free there, with the store's reserve.", room.free)
+        yield GaugeMetricFamily("harrow_log_volume_low", "1 while it is low on room, or worse.", level >= Level.LOW)
+        yield GaugeMetricFamily("harrow_logs_cut", "1 while logs are cut or lost.", level >= Level.CUTTING)
+        yield CounterMetricFamily("harrow_log_dropped_bytes", "Output that could not be stored.", logs.dropped_bytes)
 
     def _queues(self) -> Iterator[Metric]:
         jobs, policy = self._farm.unfinished, self._farm.policy

@@ -25,6 +25,7 @@ MAX_TITLES = 12
 TAIL_BYTES = 16 * 2**10
 _HEADER = re.compile(r"^====\[.* \]====$", re.MULTILINE)
 _FOOTER = re.compile(r"(====)?\[\d{4}/\d\d/\d\d \d\d:\d\d:\d\d .*(, rc=|process complete)")
+_CUT = re.compile(r"\[harrow: .* \(attempt \d+ of J\d+/T\d+, byte \d+\)")
 _ALARMING = re.compile(r"error|fatal|exception|fail|abort|cannot|not found|denied", re.IGNORECASE)
 _COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 _NUMBER = re.compile(r"0x[0-9a-fA-F]+|-?\d+")
@@ -90,5 +91,6 @@ def _telling_line(path: str, failure: _Failure) -> tuple[str, str]:
         text = _HEADER.split(file.read().decode(errors="replace"))[-1]
     lines = [line for line in map(str.strip, _COLOUR.sub("", text).splitlines()) if line and not _FOOTER.match(line)]
     lines = [line for line in lines if line != f"[harrow: {failure.reason}]"]  # it is shown already
+    lines = [line for line in lines if not _CUT.match(line)]  # it says nothing of why the task failed
     line = next(filter(_ALARMING.search, reversed(lines)), lines[-1] if lines else "")[:400]
     return line, _NUMBER.sub("#", line)

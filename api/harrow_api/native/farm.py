@@ -54,6 +54,7 @@ def _troubles(services: Services) -> list[str]:
     silent = sum(not blade.connected and bool(blade.attempts) for blade in farm.blades.values())
     return [
         *([f"The store cannot be written, so nothing new starts: {store}"] if store else []),
+        *filter(None, [services.engine.logs.condition.trouble]),
         *filter(None, (check() for check in services.checks)),
         *(f"Tier {name} is paused" for name, tier in farm.policy.tiers.items() if tier.paused),
         *(f"Blades of pool {it['pool']} fail to start: {it['reason']}" for it in _launch_troubles(services)),
