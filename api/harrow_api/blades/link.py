@@ -16,6 +16,7 @@ from harrow_engine.engine import Engine
 from harrow_engine.farm import attempts, blades, faults
 from harrow_engine.farm.changes import Order
 from harrow_engine.farm.failures import Result
+from harrow_engine.logs import TAIL_BYTES
 from harrow_engine.state.blade import Blade
 
 log = logging.getLogger(__name__)
@@ -170,7 +171,8 @@ class Link:
         if (attempt := self.blade.attempts.get(key)) and end <= self._longest_log:
             self.engine.logs.add(attempt, offset, data)
         if end // messages.ACKNOWLEDGE_OUTPUT_EVERY > offset // messages.ACKNOWLEDGE_OUTPUT_EVERY:
-            self.farm.tell(self.blade, Order("logged", key, end))
+            # The end of a cut log is only in memory, so the blade keeps it for the next server.
+            self.farm.tell(self.blade, Order("logged", key, max(0, end - TAIL_BYTES)))
 
     @property
     def _longest_log(self) -> int:

@@ -29,6 +29,7 @@ from harrow_engine.farm import jobs
 from harrow_engine.forecast.forecaster import Forecaster
 from harrow_engine.intake import Intake
 from harrow_engine.logs import Logs
+from harrow_engine.logs.watch import watch_logs
 from harrow_engine.specs import StoredSpecs
 from harrow_engine.store.database import Database
 from harrow_engine.supervision import Loop, supervised
@@ -93,7 +94,7 @@ async def _serving(
         server = Server(http.url_of(listener, settings), data, services, scaler, tasks)
         for loop in engine.run, engine.follow_clock, intake.jobs.run, intake.recovery.run, forecaster.run:
             server.keep_running(loop)
-        for chore in source.follow, _reserve_jids_of_logs, _watch_for_lag:
+        for chore in source.follow, watch_logs, _reserve_jids_of_logs, _watch_for_lag:
             server.keep_running(partial(chore, engine))
         server.keep_running(partial(retention.keep_clean, desk))
         server.keep_running(Mailer(engine).run)
