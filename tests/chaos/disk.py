@@ -1,6 +1,7 @@
 """A small tmpfs in a mount namespace of its own. Filling it troubles nobody else, and it goes with its holder."""
 
 import errno
+import os
 import subprocess
 from pathlib import Path
 
@@ -8,9 +9,9 @@ from tests.support import unavailable
 
 
 class Disk:
-    def __init__(self, folder, megabytes):
+    def __init__(self, folder, megabytes, inodes=100_000):
         folder.mkdir()
-        mount = f'mount -t tmpfs -o size={megabytes}m disk "$0" && echo mounted && exec cat'
+        mount = f'mount -t tmpfs -o size={megabytes}m,nr_inodes={inodes} disk "$0" && echo mounted && exec cat'
         command = ["unshare", "--map-root-user", "--mount", "sh", "-c", mount, folder]
         self.holder = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
         if not self.holder.stdout.readline():
@@ -20,11 +21,16 @@ class Disk:
         self.outside = Path(f"/proc/{self.holder.pid}/root{folder}")
         self.enter = ["nsenter", f"--target={self.holder.pid}", "--user", "--mount", "--preserve-credentials"]
 
-    def fill(self):
+    @property
+    def free(self):
+        found = os.statvfs(self.outside)
+        return found.f_bavail * found.f_frsize
+
+    def fill(self, leaving=0):
         with open(self.outside / "filler", "ab", buffering=0) as filler:
             try:
-                while True:
-                    filler.write(bytes(2**20))
+                while (excess := self.free - leaving) > 0:
+                    filler.write(bytes(min(excess, 2**20)))
             except OSError as error:
                 assert error.errno == errno.ENOSPC
 

@@ -18,7 +18,7 @@ class Faults:
     def __init__(self, rig, chance, without):
         self.rig, self.chance = rig, chance
         self.done = Counter()
-        self.harms = defaultdict(list)  # by blade: the spans of time in which it was given cause to be lost
+        self.harms = defaultdict(list)  # spans of time in which a blade had cause to be lost, or the disk was full
         self._disk, self._database = threading.Lock(), threading.Lock()
         self._threads, self._futures = ThreadPoolExecutor(32), []
         self._kinds = {  # with the weight of each, and whether it lasts long
@@ -88,9 +88,11 @@ class Faults:
 
     def _fill_disk(self, _, seconds):
         with self._disk:
+            began = time.time()
             self.rig.disk.fill()
             time.sleep(seconds)
             self.rig.disk.make_room()
+            self.harms["disk"].append((began, time.time()))
 
     def _harm(self, which, how):
         with (blade := self._blade(which)).in_hand:

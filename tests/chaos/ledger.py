@@ -1,12 +1,17 @@
 """Holding the farm's account of a run against what the tasks wrote themselves."""
 
+import re
 from collections import Counter
 from dataclasses import dataclass
 
+from tests.chaos.faults import LONG_SECONDS
 from tests.chaos.load import LICENCES, LONG_LOG_LINES
 from tests.chaos.rig import SICK_SECONDS, SLOTS
 
 _LONG_LOG = "".join(f"{number}\n" for number in range(1, LONG_LOG_LINES + 1))
+_FOOTER = re.compile(r"\n(?:\[.*, rc=.*\]\n)?====\[.* process complete, .*\]====\n\Z")
+_CUT = re.compile(r"\n\[harrow: the log is cut here: .*\](?=\n)(?:\n\Z)?")
+_GAP = re.compile(r"\n\[harrow: (\d+) bytes of output were dropped here: .*\]\n")
 
 
 @dataclass
@@ -16,6 +21,7 @@ class Evidence:
     jobs: dict  # as Load.accounts gives them
     ledger: list  # its lines
     harms: dict  # as in Faults
+    restarts: list  # when a server that had ended was started again
     in_use: list  # the limits and blades that are not free once all is over
     crashes: list  # the processes that printed a traceback
 
@@ -71,8 +77,35 @@ def _results(evidence, job, task, ends):
             if code is None or (outcome, attempt["exitCode"]) != ("failed" if code else "succeeded", code):
                 yield f"wrong result: {mark} {outcome} ({attempt['reason']}), but its own exit code was {code}"
             long = task["step"] != "movie" and ((task["tid"] - 1) % evidence.frames + 1) % 100 == 25
-            if task["output"].count(f" ]====\n\nbegan {mark}\n{_LONG_LOG * long}ended {mark}\n\n") != 1:
-                yield f"log damaged: {mark}, in {task['log']}"
+            printed = f"began {mark}\n{_LONG_LOG * long}ended {mark}\n"
+            if task["output"].count(f" ]====\n\n{printed}\n") != 1:
+                if not _is_cut_truthfully(task, attempt, printed):
+                    yield f"log damaged: {mark}, in {task['log']}"
+                elif not _may_be_cut(evidence, job, attempt):
+                    yield f"log cut without cause or notice: {mark}, in {task['log']}"
+
+
+def _is_cut_truthfully(task, attempt, printed):
+    """What the log has of the attempt is in its place, and if there is a footer, each gap is marked with its size."""
+    header = rf"====\[.*/C{task['tid']}\.{attempt['number']}/.* \]====\n\n"
+    sections = re.findall(rf"{header}((?s:.*?))(?=\n====\[.* \]====\n|\Z)", task["output"])
+    if len(sections) != 1:
+        return not sections
+    text, footers = _FOOTER.subn("", sections[0])
+    parts, offset = _GAP.split(_CUT.sub("", text)), 0
+    for part, dropped in zip(parts[::2], [*parts[1::2], 0], strict=True):
+        if not printed.startswith(part, offset):
+            return False
+        offset += len(part) + int(dropped)
+    return offset == len(printed) or not footers
+
+
+def _may_be_cut(evidence, job, attempt):
+    """The disk was full, and the job's events say so, unless the server ended before it could commit that."""
+    began, written_by = attempt["started"], attempt["ended"] + LONG_SECONDS
+    was_full = any(a <= written_by and b >= began for a, b in evidence.harms.get("disk", []))
+    is_told = any(event["action"] == "lose output" for event in job["events"])
+    return was_full and (is_told or any(began <= restart <= written_by for restart in evidence.restarts))
 
 
 def _order(evidence, job, task, starts, ends):

@@ -70,9 +70,10 @@ class Load:
         return self.unfinished
 
     def accounts(self):
-        """By name: each job, with its tasks, their attempts and their logs."""
+        """By name: each job, with its events, its tasks, their attempts and their logs."""
         jobs = self.rig.insist("GET", "/jobs", params={"limit": 10_000})["items"]
         for each in jobs:
+            each["events"] = self.rig.insist("GET", f"/jobs/{each['status']['jid']}/events")["items"]
             path = f"/jobs/{each['status']['jid']}/tasks"
             each["tasks"] = self.rig.insist("GET", path, params={"limit": 10_000})["items"]
             for task in each["tasks"]:

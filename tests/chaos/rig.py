@@ -4,6 +4,7 @@ import os
 import secrets
 import subprocess
 import threading
+import time
 from contextlib import ExitStack, closing, suppress
 
 import httpx
@@ -24,9 +25,11 @@ class Member:
     def __init__(self, log, command, env, port=None):
         self.name, self.log, self.command, self.env, self.port = log.stem, log, list(map(str, command)), env, port
         self.in_hand = threading.Lock()  # held while a fault is being done to it
+        self.starts = []
         self.start()
 
     def start(self):
+        self.starts.append(time.time())
         with self.log.open("ab") as log:
             env = os.environ | self.env
             self.process = subprocess.Popen(self.command, stdout=log, stderr=log, env=env, process_group=0)

@@ -65,4 +65,5 @@ def gather(rig, load, harms):
     acknowledged = {job["metadata"]["name"]: job["metadata"]["uid"] for job in load.acknowledged}
     crashes = [member.name for member in rig.members if "Traceback" in member.log.read_text()]
     ledger = load.ledger.read_text().splitlines()
-    return Evidence(load.frames, acknowledged, load.accounts(), ledger, dict(harms), in_use(), crashes)
+    restarts = [start for server in rig.servers for start in server.starts[1:]]
+    return Evidence(load.frames, acknowledged, load.accounts(), ledger, dict(harms), restarts, in_use(), crashes)

@@ -1,6 +1,8 @@
 """A short run on each database, and proof that the checks can fail. hack/chaos makes the long run."""
 
 import copy
+import math
+import re
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -62,6 +64,24 @@ def first_task(evidence):
     return evidence.jobs["shot1"]["tasks"][0]
 
 
+def logged_task(evidence):
+    """One with a single attempt and a whole log, which a full disk may have denied the first."""
+    tasks = (task for job in evidence.jobs.values() for task in job["tasks"])
+    return next(task for task in tasks if task["attempts"] == 1 and "\nended " in task["output"])
+
+
+def change_log(evidence, pattern, replacement):
+    task = logged_task(evidence)
+    task["output"] = re.sub(pattern, replacement, task["output"])
+
+
+def lose_log(evidence, disk_was_full, told):
+    logged_task(evidence)["output"] = ""
+    evidence.harms["disk"], evidence.restarts = [(0, math.inf)] * disk_was_full, []
+    for job in evidence.jobs.values():
+        job["events"] = [{"action": "lose output"}] * told
+
+
 FORGERIES = [
     ("ran twice", lambda it: it.ledger.append(it.ledger[0])),
     ("ran twice", lambda it: first_task(it)["history"][0].update(outcome="lost", blade="blade1")),
@@ -70,7 +90,11 @@ FORGERIES = [
     ("dependency broken", lambda it: start_early(it, "comp", 1)),
     ("dependency broken", lambda it: start_early(it, "movie", 1)),
     ("limit broken: 6 tasks held licence", lambda it: start_early(it, "render", 6)),
-    ("log damaged", lambda it: first_task(it).update(output=first_task(it)["output"].replace("ended", "\0" * 5))),
+    ("log damaged", lambda it: change_log(it, "ended", "\0" * 5)),
+    ("log damaged", lambda it: change_log(it, "ended .*\n", "")),
+    ("log damaged", lambda it: change_log(it, "began .*\n", r"\g<0>\g<0>")),
+    ("log cut", lambda it: lose_log(it, disk_was_full=True, told=False)),
+    ("log cut", lambda it: lose_log(it, disk_was_full=False, told=True)),
     ("stuck", lambda it: it.jobs["shot1"]["status"].update(phase="Running")),
     ("stuck", lambda it: it.in_use.append("licence")),
 ]

@@ -8,7 +8,6 @@ from contextlib import closing
 import psutil
 
 from harrow_engine.store.database import WAL_BYTES_KEPT
-from tests.chaos.disk import Disk
 from tests.chaos.relay import Relay
 from tests.production.scripted_blade import ScriptedBlade, output, result
 from tests.support import wait_until
@@ -101,31 +100,6 @@ def test_each_attempts_log_is_served_with_no_blade_left_and_goes_when_the_job_is
     assert farm.log(jid, 1).count("\noops\n") == 2
     farm.api.delete(f"/jobs/{jid}").raise_for_status()
     wait_until(lambda: not (farm.data / f"cmd-logs/admin/J{jid}").exists())
-
-
-def test_a_result_waits_until_a_full_log_volume_has_room_for_its_output(start_farm, tmp_path):
-    with closing(Disk(tmp_path / "logs", megabytes=1)) as disk:
-        farm = start_farm(settings={"storage": {"logTemplate": f"{disk.outside}/%u/J%j/T%t.log"}})
-        jid = farm.submit(job("render"))
-        with ScriptedBlade(farm, "node1") as blade:
-            key = blade.hear("run")["key"]
-            blade.say(output(key, b"first "))
-            wait_until(lambda: "first" in farm.log(jid, 1))
-            disk.fill()
-            blade.say(output(key, b"x" * 50_000, offset=6), result(key, output_size=50_006))
-            wait_until(lambda: "No space left" in farm.output("server"))
-            refusal = farm.api.post("/jobs", json=job("true"))
-            assert refusal.status_code == 503 and "No space left" in refusal.text
-            others = [
-                farm.api.patch("/blades/node1", json={"closed": True}),
-                farm.api.post("/blades/node1/eject"),
-                farm.api.patch("/hosts/node1", json={"closed": True}),
-                farm.api.post("/tokens", json={"name": "alice"}),
-            ]
-            assert [reply.status_code for reply in others] == [503] * 4
-            disk.make_room()
-            blade.hear("acknowledge")
-        assert f"\n\nfirst {'x' * 50_000}\n====" in farm.log(jid, 1)
 
 
 def test_one_log_that_cannot_be_written_holds_up_nothing_and_is_on_the_jobs_record(farm):
