@@ -46,6 +46,18 @@ spec:
           labels: {severity: warning}
           annotations:
             summary: Commits take over half a second, and every task's start waits for one.
+        - alert: HarrowLogVolumeLow
+          expr: harrow_log_volume_low{ {{- $farm -}} } == 1
+          for: 1m
+          labels: {severity: warning}
+          annotations:
+            summary: The volume of the logs is low on room. Enlarge it or shorten retention, before logs are cut.
+        - alert: HarrowLogsCut
+          expr: harrow_logs_cut{ {{- $farm -}} } == 1
+          for: 1m
+          labels: {severity: critical}
+          annotations:
+            summary: Task logs are being cut or lost, while work goes on. The dashboard's banner has the cause.
         - alert: HarrowLaunchesFailing
           expr: harrow_pool_launch_failing{ {{- $farm -}} } == 1
           for: 10m
