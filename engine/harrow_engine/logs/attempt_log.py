@@ -115,7 +115,7 @@ class AttemptLog:
         """Move the first `count` bytes of what is held to the file."""
         lead, start = self._opening(), self._held_from
         if self._is_cut:
-            self.why = self.why or "the server could not keep them"
+            self.why = self.why or "the server could not keep all of it"
             lead += self._mark(f"{start - self._stored} bytes of output were dropped here: {self.why}", start)
         text, is_end = b"".join((lead, self.held[:count], footer)), bool(footer) and (failed or self._begun)
         count = min(count, self._write(file, room, text, is_end, None if footer else len(lead) + 1) - len(lead))
