@@ -1,6 +1,7 @@
 """The HTTP application."""
 
 from importlib.metadata import version
+from traceback import walk_tb
 from typing import Any
 
 from fastapi import FastAPI, Response
@@ -17,8 +18,12 @@ from harrow_api.blades import socket
 from harrow_api.dashboard import files as dashboard
 from harrow_api.guards import Guards
 from harrow_api.native import routes as native
-from harrow_api.services import Services
+from harrow_api.services import Services, services_of
 from harrow_api.tractor import routes as tractor
+from harrow_engine.farm import faults
+from harrow_engine.supervision import contain_anything
+
+_FARM_MODULES = "harrow_engine.farm.", "harrow_engine.scheduler."
 
 
 def create_app(services: Services) -> FastAPI:
@@ -27,6 +32,7 @@ def create_app(services: Services) -> FastAPI:
     app.add_exception_handler(HarrowError, _refuse)
     app.add_exception_handler(RequestValidationError, _refuse)
     app.add_exception_handler(400, _refuse_unreadable)
+    app.add_exception_handler(Exception, _fail)
     app.add_middleware(Guards, farm=services.farm)
     native.mount(app, services)
     metrics.mount(app, services)
@@ -47,6 +53,16 @@ async def _refuse_unreadable(connection: HTTPConnection, error: Exception) -> Re
     if isinstance(cause, RecursionError):
         cause = f"it is nested too deeply; a field may have at most {MAX_NESTING} levels"
     return JSONResponse({"detail": f"the body cannot be read as JSON: {cause}"}, 400)
+
+
+async def _fail(connection: HTTPConnection, error: Exception) -> Response:
+    """An error that struck inside the farm is contained like any other. uvicorn then logs it."""
+    inside = any(
+        frame.f_globals.get("__name__", "").startswith(_FARM_MODULES) for frame, _ in walk_tb(error.__traceback__)
+    )
+    if inside:
+        contain_anything(services_of(connection).farm, error)
+    return JSONResponse({"detail": f"that failed: {faults.describe(error)}"}, 500)
 
 
 async def _refuse(connection: HTTPConnection, error: Exception) -> Response:

@@ -7,6 +7,7 @@ from typing import Annotated
 from urllib.parse import quote
 
 from fastapi import APIRouter, Path, Request, Response
+from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import StreamingResponse
 
 from harrow.errors import NotFound
@@ -34,7 +35,7 @@ def log_url(job: Job, tid: int) -> str:
 
 
 @router.get("/tractor/cmd-logs/{owner}/J{jid}/T{tid}.log", dependencies=[SPOOLERS], response_class=Response)
-def read_log(
+async def read_log(
     request: Request, owner: str, jid: Annotated[int, Path(ge=1, le=2**62)], tid: Annotated[int, Path(ge=0, le=2**31)]
 ) -> Response:
     """Every attempt's output so far. It takes one `Range`; a range that starts at the end gives 416."""
@@ -42,10 +43,10 @@ def read_log(
     waits_on_purpose(request.scope)
     check_owner(owner)
     path = services.engine.logs.path(owner, jid, tid)
-    size = os.path.getsize(path) if os.path.isfile(path) else None
+    size = await run_in_threadpool(lambda: os.path.getsize(path) if os.path.isfile(path) else None)
     if size is None:
-        job = services.farm.jobs.get(jid)
-        if not job or job.owner != owner or tid > sum(job.counts):
+        job = await services.jobs.find(jid)
+        if not job or (job.jid, job.owner) != (jid, owner) or tid > sum(job.counts):
             raise NotFound(f"there is no log for task {tid} of {owner}'s job {jid}")
         size = 0  # it has printed nothing yet
     start, stop, status, headers = 0, size, 200, _HEADERS

@@ -18,7 +18,9 @@ from harrow_api.access import USERS
 from harrow_api.native.blades import blade_state
 from harrow_api.native.usage import load_of
 from harrow_api.services import Services
+from harrow_engine import listing
 from harrow_engine.elastic.planner import TaskerState
+from harrow_engine.farm import faults
 from harrow_engine.farm.changes import Changes
 from harrow_engine.graph.tasks import ACTIVE, BLOCKED, ERROR, READY
 from harrow_engine.logs.condition import Level
@@ -75,13 +77,15 @@ class Metrics(Collector):
         farm.index.refresh()
         yield CounterMetricFamily("harrow_attempts_started", "Attempts sent to blades.", self._started)
         yield _counter("harrow_attempts_ended", "Attempts that ended.", "outcome", self._ended)
-        yield _by("harrow_jobs", "Jobs.", "phase", _tally((job.phase for job in farm.jobs.values()), get_args(Phase)))
+        yield _by("harrow_jobs", "Jobs.", "phase", dict.fromkeys(get_args(Phase), 0) | listing.count_all(farm))
         states = _tally(map(blade_state, farm.blades.values()), get_args(replies.BladeState))
         yield _by("harrow_blades", "Blades that have joined.", "state", states)
         yield GaugeMetricFamily("harrow_slots", "Slots of blades that are connected or run something.", load["slots"])
         yield GaugeMetricFamily("harrow_slots_busy", "Slots that tasks take.", load["busySlots"])
         failing = bool(self._services.engine.store_trouble)
         yield GaugeMetricFamily("harrow_store_failing", "1 while the store cannot be written.", failing)
+        aside = sum(1 for _ in faults.all_aside(farm))
+        yield GaugeMetricFamily("harrow_set_aside", "Jobs, blades and policy that a fault has set aside.", aside)
         yield from self._logs()
         yield from self._queues()
         yield from self._limits()

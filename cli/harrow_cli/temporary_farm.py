@@ -29,7 +29,16 @@ T = TypeVar("T")
 
 MAX_KEY_SETS = 10_000  # tried in search of one that satisfies a service expression
 # Obstacles that time removes. With nothing running, nobody is there to remove any other.
-_PASSING = {"WaitingForBlade", "WaitingForTime", "NoLicence", "BranchRate", "BladesUnreachable", "BladesDraining"}
+_PASSING = {
+    "BeingChanged",
+    "BeingPrepared",
+    "WaitingForBlade",
+    "WaitingForTime",
+    "NoLicence",
+    "BranchRate",
+    "BladesUnreachable",
+    "BladesDraining",
+}
 
 
 class TemporaryFarm:

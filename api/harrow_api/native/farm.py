@@ -1,18 +1,21 @@
 """The farm as a whole: its load, what is wrong with it, and who holds its limits."""
 
 import time
+from itertools import islice
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Request
 
 from harrow import replies
 from harrow_api.access import USERS
-from harrow_api.native.listing import title_of
 from harrow_api.native.usage import KEPT_HOURS, Usage, load_of
 from harrow_api.services import Services, services_of
+from harrow_engine.farm import faults
+from harrow_engine.state.summary import title_of
 
 router = APIRouter(dependencies=[USERS], tags=["farm"])
 
+MAX_ASIDE = 5  # that the banner names
 MAX_HOLDERS = 100  # of one limit
 
 
@@ -56,6 +59,10 @@ def _troubles(services: Services) -> list[str]:
         *([f"The store cannot be written, so nothing new starts: {store}"] if store else []),
         *filter(None, [services.engine.logs.condition.trouble]),
         *filter(None, (check() for check in services.checks)),
+        *(
+            f"{what[0].upper()}{what[1:]} is set aside: {why}"
+            for what, why in islice(faults.all_aside(farm), MAX_ASIDE)
+        ),
         *(f"Tier {name} is paused" for name, tier in farm.policy.tiers.items() if tier.paused),
         *(f"Blades of pool {it['pool']} fail to start: {it['reason']}" for it in _launch_troubles(services)),
         *([f"No connection to {silent} blade{'s' * (silent > 1)} with running tasks"] if silent else []),
@@ -103,7 +110,7 @@ def _launch_troubles(services: Services) -> list[replies.LaunchTrouble]:
             "reason": trouble.reason,
             "message": trouble.message,
             "failures": trouble.repeats + 1,
-            "retryAt": trouble.retry_at,
+            "retryAt": services.farm.date_of(trouble.retry_at),
         }
         for bucket, plan in services.planner.plans.items()
         if (trouble := plan.trouble)

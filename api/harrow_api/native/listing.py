@@ -16,7 +16,6 @@ from harrow_engine.engine import Engine
 from harrow_engine.farm.farm import Farm
 from harrow_engine.state.job import Job
 from harrow_engine.state.summary import Condition
-from harrow_engine.state.summary import title_of as title_of
 
 T = TypeVar("T")
 

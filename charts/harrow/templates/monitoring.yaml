@@ -46,6 +46,12 @@ spec:
           labels: {severity: warning}
           annotations:
             summary: Commits take over half a second, and every task's start waits for one.
+        - alert: HarrowSetAside
+          expr: harrow_set_aside{ {{- $farm -}} } > 0
+          for: 10m
+          labels: {severity: warning}
+          annotations:
+            summary: A fault has set a job, a blade or a resource aside. The dashboard's banner names it and says why.
         - alert: HarrowLogVolumeLow
           expr: harrow_log_volume_low{ {{- $farm -}} } == 1
           for: 1m

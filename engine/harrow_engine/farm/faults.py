@@ -12,6 +12,7 @@ A job that only happened to be involved is loaded again at once. The one to blam
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from itertools import chain
 from typing import TYPE_CHECKING
 
 from harrow.errors import HarrowError
@@ -111,6 +112,12 @@ def _name(it: Subject) -> str:
     if isinstance(it, tuple):
         return f"{it[0].lower()} {it[1][:200]}"
     return f"job {it.jid}" if isinstance(it, Job) else f"blade {it.name}"
+
+
+def all_aside(farm: "Farm") -> Iterator[tuple[str, str]]:
+    """Yield the name of everything that is set aside, and why."""
+    yield from ((_name(key), cause) for key, cause in farm.policy.faults.items())
+    yield from ((_name(it), it.fault) for it in chain(farm.set_aside, farm.blades.values()) if it.fault)
 
 
 def _is_suspected_again(farm: "Farm", it: Subject) -> bool:

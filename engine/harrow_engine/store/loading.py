@@ -84,8 +84,7 @@ def _load_documents(farm: Farm, rows: Sequence[Any]) -> None:
     for row in rows:
         try:
             records.check_version(row.version)
-            if row.kind in records.DOCUMENTS:
-                farm.documents[row.kind][row.name] = records.read(records.DOCUMENTS[row.kind], row.body)
+            farm.documents[row.kind][row.name] = records.read(records.DOCUMENTS.get(row.kind, object), row.body)
         except Invalid as error:
             if row.kind in POLICY_KINDS:
                 farm.documents[row.kind][row.name] = {"unreadable": str(error)}

@@ -104,6 +104,7 @@ DOCUMENTS: dict[str, Any] = {
     "host": _Host,
     "tasker": _Tasker,
     "container ends": int,
+    "warning": int,
     "hooks": list[str],
     "token": _Token,
     "tractor session": _Session,
