@@ -4,7 +4,8 @@ They are the arguments of the functions in its traceback. So no function has to 
 and none costs more for it. The innermost is the likeliest cause.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import chain
 from traceback import walk_tb
 from typing import TYPE_CHECKING
 
@@ -26,14 +27,22 @@ Subject = Job | Blade | tuple[str, str]  # the last is a kind of policy, and a n
 
 def at_work(farm: "Farm", error: BaseException) -> list[list[Subject]]:
     """Return what each function in the traceback was given, outermost first. One that was given nothing is left out."""
+    frames = [frame for frame, _ in walk_tb(error.__traceback__)]
+    given = [[it.f_locals.get(name) for name in it.f_code.co_varnames[: it.f_code.co_argcount]] for it in frames]
+    if not any(isinstance(argument, Job | Lane | Attempt) for arguments in given for argument in arguments):
+        given = [list(chain.from_iterable(map(_lanes_for_cohort, arguments))) for arguments in given]
     found: list[list[Subject]] = []
-    for frame, _ in walk_tb(error.__traceback__):
-        code = frame.f_code
-        arguments = map(frame.f_locals.get, code.co_varnames[: code.co_argcount])
-        subjects = [it for argument in arguments for it in _subjects(farm, argument) if _can_be_set_aside(farm, it)]
-        if subjects:  # a job is likelier to be odd than the blade or the pool that it is tried on
-            found.append([it for it in subjects if isinstance(it, Job)] or subjects)
+    for arguments in given:
+        subjects = {it: None for argument in arguments for it in _subjects(farm, argument)}
+        if kept := [it for it in subjects if _can_be_set_aside(farm, it)]:
+            # A job is likelier to be odd than the blade or the pool that it is tried on.
+            found.append([it for it in kept if isinstance(it, Job)] or kept)
     return found
+
+
+def _lanes_for_cohort(argument: object) -> Iterable[object]:
+    """Work that is at fault as a whole counts against each job in it."""
+    return getattr(argument, "lanes", ()) if isinstance(argument, Cohort) else [argument]
 
 
 def _subjects(farm: "Farm", argument: object) -> Iterator[Subject]:
@@ -42,8 +51,6 @@ def _subjects(farm: "Farm", argument: object) -> Iterator[Subject]:
             yield argument
         case Attempt() | Lane() if hasattr(argument, "job"):  # it may be half made
             yield argument.job
-        case Cohort():
-            yield from (lane.job for lane in getattr(argument, "lanes", ()))
         case Branch():
             yield from (("Branch", path) for path, it in farm.index.tree.branches.items() if it is argument)
         case Limit():

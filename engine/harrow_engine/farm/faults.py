@@ -12,7 +12,6 @@ A job that only happened to be involved is loaded again at once. The one to blam
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from itertools import chain
 from typing import TYPE_CHECKING
 
 from harrow.errors import HarrowError
@@ -117,7 +116,8 @@ def _name(it: Subject) -> str:
 def all_aside(farm: "Farm") -> Iterator[tuple[str, str]]:
     """Yield the name of everything that is set aside, and why."""
     yield from ((_name(key), cause) for key, cause in farm.policy.faults.items())
-    yield from ((_name(it), it.fault) for it in chain(farm.set_aside, farm.blades.values()) if it.fault)
+    yield from ((_name(job), job.fault) for job in farm.set_aside)
+    yield from ((_name(blade), blade.fault) for blade in farm.blades.values() if blade.fault)
 
 
 def _is_suspected_again(farm: "Farm", it: Subject) -> bool:

@@ -211,9 +211,10 @@ def _licensed_hosts(cohort: Cohort, now: float) -> Iterable[str] | None:
 def _in_the_running(contender: Contender, cohort: Cohort) -> bool:
     if cohort not in contender.waiting:
         return False
-    while contender.rank and contender.parent:
-        contender = contender.parent
-    return contender.rank is not None
+    above = contender
+    while above.rank and above.parent:
+        above = above.parent
+    return above.rank is not None
 
 
 def _best_bit(contender: Branch | Queue | Job, wanted: int) -> int:
