@@ -4,11 +4,10 @@ import os
 import pytest
 from hypothesis import settings
 
+from tests.support import FAULT, check_no_faults
 from tests.support.postgres import Postgres
 from tests.support.processes import Farm
 from tests.support.tls import self_signed
-
-FAULT = "a fault in "
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -32,18 +31,17 @@ def no_hidden_faults(request, caplog):
 
 @pytest.fixture
 def start_farm(tmp_path_factory, request):
-    """Call it with arguments for `harrow serve`, and `settings=`."""
+    """Call it with arguments for `harrow serve`, `settings=` and `prelude=`."""
     farms = []
 
-    def start(*arguments, settings=None):
+    def start(*arguments, settings=None, prelude=""):
         farms.append(Farm(tmp_path_factory.mktemp("farm"), *arguments, settings=settings))
-        return farms[-1].start()
+        return farms[-1].start(prelude)
 
     yield start
     for farm in farms:
         farm.close()
-    for farm in () if request.node.get_closest_marker("faulty") else farms:
-        assert FAULT not in farm.output("server"), farm.output("server")
+    check_no_faults(request, farms)
 
 
 @pytest.fixture

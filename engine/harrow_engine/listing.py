@@ -53,7 +53,8 @@ async def page(
 
     phases = next((it.value for it in conditions if it.field == "phase"), ENDED)
     if set(phases).intersection(ENDED) and has_archive(farm):
-        return await engine.read(read)
+        found = await engine.read(read)
+        return Page([farm.jobs.get(job.jid, job) for job in found.jobs], found.more)
     jids, more = cut([], 0)
     return Page([current[jid] for jid in jids], more)
 

@@ -220,3 +220,13 @@ def test_a_task_killed_for_memory_on_a_borrowed_blade_does_not_wait_for_a_size_t
     job = sim.submit(1)
     sim.finish(sim.wait(10).running()[0], -9, "memory")
     assert sim.states(job) == ["error"]
+
+
+@pytest.mark.parametrize(
+    ("service", "launched"), [("maya && @.mem > 1", 0), ("nuke && @.mem > 1", 5), ("maya || @.mem < 4", 5)]
+)
+def test_a_metric_does_not_hide_that_a_pool_lacks_a_key(sim, service, launched):
+    sim.pool(provides=["nuke"], max=5)
+    waiting = sim.submit(service=service)
+    assert sim.planner.plan([])[Bucket("default")].launch == launched
+    assert (sim.why(waiting) == [f"no blade or pool provides {service}"]) == (not launched)

@@ -4,6 +4,7 @@ import pytest
 
 from tests.operator.control_plane import ControlPlane
 from tests.operator.rig import OperatedFarm
+from tests.support import check_no_faults
 
 
 @pytest.fixture(scope="session")
@@ -13,7 +14,7 @@ def control_plane(tmp_path_factory):
 
 
 @pytest.fixture
-def start_farm(control_plane, tmp_path_factory):
+def start_farm(control_plane, tmp_path_factory, request):
     """Call it with arguments for `harrow serve`, `settings=` to merge into the chart's, and `prelude=`."""
     farms = []
 
@@ -25,6 +26,7 @@ def start_farm(control_plane, tmp_path_factory):
     for farm in farms:
         farm.close()
         print(farm.output("server"))  # shown if the test has failed
+    check_no_faults(request, farms)
 
 
 @pytest.fixture

@@ -131,3 +131,38 @@ def test_a_proxys_page_in_place_of_an_answer_is_only_an_outage(start_farm):
         farm.kube.apply(job("true", name="late"))
     for name in "shot", "late":
         farm.condition("Job", name, "Complete")
+
+
+CANNOT_BE_SCHEDULED = """
+from harrow_engine.state.job import Job
+def requirement(job, tid, usual=Job.requirement):
+    if job.spec.comment == "odd":
+        raise KeyError("planted")
+    return usual(job, tid)
+Job.requirement = requirement
+"""
+
+
+@pytest.mark.faulty
+def test_a_job_that_validation_missed_says_why_and_is_mended_with_kubectl(start_farm):
+    farm = start_farm(prelude=CANNOT_BE_SCHEDULED)
+    farm.blade()
+    farm.kube.apply(job("true", name="odd", comment="odd"), job("true", name="other"))
+    farm.condition("Job", "other", "Complete")
+    assert "planted" in farm.condition("Job", "odd", "SetAside")["message"]
+    assert "planted" in farm.api.post("/jobs", json=job("true", name="submitted", comment="odd")).json()["detail"]
+    assert {it["metadata"]["name"] for it in farm.kube.list("Job")} == {"odd", "other"}
+    farm.kube.patch("Job", "odd", spec={"comment": "mended"})
+    farm.condition("Job", "odd", "Complete")
+    assert farm.kube.conditions("Job", "odd").keys() == {"Complete"}
+
+
+@pytest.mark.faulty
+def test_an_edit_that_fails_is_taken_back_in_kubernetes_too(start_farm):
+    farm = start_farm(prelude=CANNOT_BE_SCHEDULED)
+    farm.submit(job("true", name="shot"))
+    reply = farm.api.patch("/jobs/shot", json={"spec": {"comment": "odd", "service": "!gpu"}})
+    assert (reply.status_code, "planted" in reply.text) == (500, True)
+    assert not farm.kube.get("Job", "shot")["spec"].keys() & {"comment", "service"}
+    farm.blade()
+    farm.condition("Job", "shot", "Complete")

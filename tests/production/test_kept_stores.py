@@ -71,3 +71,11 @@ def test_a_kept_store_opens_whole_and_its_unfinished_jobs_finish(farm):
         assert [farm.wait(jid)["phase"] for jid in (4, 5, 6)] == ["Succeeded"] * 3
     assert sorted(ran) == ["comp 1", "comp 2", "comp 3", "encode movie", "publish", "render frame"]
     assert farm.submit(job("true")) == 7
+
+
+def test_half_a_surrogate_pair_that_the_first_release_stored_can_be_shown(tmp_path):
+    with closing(farm_in(tmp_path)) as farm:
+        with closing(sqlite3.connect(farm.data / "harrow.db")) as store:
+            store.executescript((STORES / "0.1.0.sql").read_text())
+        farm.sql("UPDATE document SET body = replace(body, 'alice', ?) WHERE kind = 'saved filters'", "a\\ud800b")
+        assert farm.start().api.get("/filters").json()["items"][0]["query"] == {"owner": "a\ufffdb"}

@@ -5,6 +5,8 @@ import time
 
 import pytest
 
+FAULT = "a fault in "  # how the server's log tells of an error that it has contained
+
 
 def wait_until(condition, what="the condition", seconds=30):
     """Return the first true value of `condition()`."""
@@ -20,3 +22,8 @@ def unavailable(reason):
     if os.environ.get("CI") == "true":
         pytest.fail(reason)
     pytest.skip(reason)
+
+
+def check_no_faults(request, farms):
+    for farm in () if request.node.get_closest_marker("faulty") else farms:
+        assert FAULT not in farm.output("server"), farm.output("server")

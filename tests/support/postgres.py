@@ -15,7 +15,7 @@ from tests.support.processes import free_port
 
 
 class Postgres:
-    def __init__(self):
+    def __init__(self, replica_of=None):
         self.control = shutil.which("pg_ctl") or max(glob.glob("/usr/lib/postgresql/*/bin/pg_ctl"), default=None)
         if not self.control:
             unavailable("PostgreSQL is not installed")
@@ -23,7 +23,13 @@ class Postgres:
         self.user = "nobody" if os.getuid() == 0 else None  # it refuses to run as root
         if self.user:
             shutil.chown(self.folder, self.user)
-        self._run("init", "-o", "--username=harrow --auth=trust --encoding=UTF8 --locale=C --no-sync")
+        if replica_of:
+            program = Path(self.control).resolve().with_name("pg_basebackup")
+            copy = [program, "--write-recovery-conf", "--checkpoint=fast"]
+            source = ["--dbname", f"postgresql://harrow@127.0.0.1:{replica_of.port}/postgres"]
+            subprocess.run([*copy, *source, "--pgdata", "data"], user=self.user, cwd=self.folder, check=True)
+        else:
+            self._run("init", "-o", "--username=harrow --auth=trust --encoding=UTF8 --locale=C --no-sync")
         self.start()
 
     def _run(self, *arguments):

@@ -2,13 +2,15 @@
 
 import os
 import socket
+import sqlite3
 import subprocess
 import sys
 import textwrap
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 
 import httpx
+import psycopg
 import yaml
 
 from tests.support import wait_until
@@ -36,6 +38,9 @@ def job(*command, name="job", frames=None, steps=None, **spec):
 def constant(name, value):
     """A line for a prelude, which changes a module's constant. The server does not start if there is no such name."""
     return f"import unittest.mock; unittest.mock.patch({name!r}, {value!r}).start()\n"
+
+
+ARCHIVING_AT_ONCE = constant("harrow_engine.job_cache.IDLE_SECONDS", 0.05)
 
 
 class Farm:
@@ -142,6 +147,19 @@ class Farm:
 
     def log(self, jid, tid):
         return self.api.get(self.url + self.api.get(f"/jobs/{jid}/tasks/{tid}").json()["log"]).raise_for_status().text
+
+    def sql(self, statement, *values):
+        """Runs a statement on the store from outside, and returns its rows. Values are marked with `?`."""
+        url = self.arguments[self.arguments.index("--database") + 1] if "--database" in self.arguments else ""
+        with closing(psycopg.connect(url) if url else sqlite3.connect(self.data / "harrow.db", timeout=60)) as store:
+            cursor = store.execute(statement.replace("?", "%s") if url else statement, values or ())
+            rows = cursor.fetchall() if cursor.description else []
+            store.commit()
+        return rows
+
+    def wait_until_archived(self):
+        """For a server started with ARCHIVING_AT_ONCE."""
+        self.until(lambda: not self.sql("SELECT jid FROM job WHERE live AND ended IS NOT NULL"), "jobs to be archived")
 
     def close(self):
         for client in self.clients:
