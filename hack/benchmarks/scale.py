@@ -11,7 +11,7 @@ import psutil
 import uvloop
 
 from hack.benchmarks import Row, duration, peers, running_farm, seconds
-from hack.benchmarks.simulated_blades import Fleet
+from hack.benchmarks.simulated_blades import Fleet, until
 from tests.support import wait_until
 from tests.support.processes import job
 
@@ -45,12 +45,6 @@ def submit_jobs(farm):
             render = {"name": "render", "command": ["render", "$(FRAME)"], "frames": f"1-{FRAMES // 2}"}
             spec["steps"] = [render, render | {"name": "denoise", "needs": [{"step": "render", "frames": {}}]}]
         farm.submit(job("render", "$(FRAME)", name=f"job{number}", frames=f"1-{FRAMES}", **spec, **needs))
-
-
-async def until(condition, patience=120):
-    async with asyncio.timeout(patience):
-        while not condition():
-            await asyncio.sleep(0.01)
 
 
 async def steadily(fleet):
@@ -104,7 +98,7 @@ async def restarted(farm, fleet):
 
 
 async def large_farm(farm):
-    fleet, server = Fleet(farm.url, (farm.data / "blade-token").read_text().strip()), psutil.Process(farm.server.pid)
+    fleet, server = Fleet(farm), psutil.Process(farm.server.pid)
     for number in range(BLADES):
         pools = [POOLS[number % 4], POOLS[(number + 1) % 4]]
         fleet.add(name=f"r{number:04}", pools=pools, provides=["linux", "gpu"] if number % 10 == 0 else ["linux"])

@@ -5,6 +5,7 @@ import random
 import resource
 import time
 from contextlib import suppress
+from itertools import islice
 
 from websockets.asyncio.client import connect
 from websockets.exceptions import WebSocketException
@@ -15,12 +16,19 @@ HEARTBEAT_SECONDS = 15
 METRICS = {"mem": 100.0, "disk": 500.0, "ncpus": 64.0, "cpu": 0.9}
 
 
+async def until(condition, patience=120):
+    async with asyncio.timeout(patience):
+        while not condition():
+            await asyncio.sleep(0.01)
+
+
 class Fleet:
-    def __init__(self, url, token):
-        self.url, self.headers = url.replace("http", "ws") + messages.SOCKET_PATH, {"Authorization": f"Bearer {token}"}
+    def __init__(self, farm):
+        self.url = farm.url.replace("http", "ws") + messages.SOCKET_PATH
+        self.headers = {"Authorization": f"Bearer {(farm.data / 'blade-token').read_text().strip()}"}
         self.blades, self.dispatches, self.refills = [], 0, []
         self.at_once = False  # answer each assignment straight away
-        self.holding = {}  # blades with a task that is not reported yet
+        self.holding = {}  # the blade of each attempt that is not reported yet, by key
         hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
         resource.setrlimit(resource.RLIMIT_NOFILE, (min(hard, 2**20), hard))
 
@@ -28,9 +36,9 @@ class Fleet:
         self.blades.append(blade := Blade(self, hello))
         blade.task = asyncio.create_task(blade.live())
 
-    async def finish_some(self, count):
-        for blade in [blade for blade, _ in zip(self.holding, range(count), strict=False)]:
-            await blade.finish()
+    async def finish_some(self, count, code=0):
+        for key, blade in list(islice(self.holding.items(), count)):
+            await blade.finish(key, code)
 
     async def close(self):
         for blade in self.blades:
@@ -40,8 +48,8 @@ class Fleet:
 
 class Blade:
     def __init__(self, fleet, hello):
-        self.fleet, self.socket, self.key, self.freed = fleet, None, None, None
-        self.unacknowledged = {}
+        self.fleet, self.socket, self.freed = fleet, None, None
+        self.running, self.unacknowledged = set(), {}
         machine = {"slots": 1, "millicores": 64_000, "memory": 2**37, "gpus": 0, "metrics": {}, "excluded_pools": []}
         self.hello = (
             {"type": "hello", "protocol": messages.PROTOCOL, "instance": "1", "draining": False} | machine | hello
@@ -52,7 +60,7 @@ class Blade:
         while True:
             with suppress(OSError, TimeoutError, WebSocketException):
                 async with connect(self.fleet.url, open_timeout=60, close_timeout=0, **options) as socket:
-                    held = [(key, 1) for key in filter(None, [self.key, *self.unacknowledged])]
+                    held = [(key, 1) for key in (*self.running, *self.unacknowledged)]
                     await socket.send(messages.pack([self.hello | {"attempts": held}, *self.unacknowledged.values()]))
                     self.socket = socket
                     await self._listen()
@@ -74,22 +82,24 @@ class Blade:
             for message in messages.unpack(frame):
                 if message["type"] == "acknowledge":
                     self.unacknowledged.pop(message["key"], None)
-                elif message["type"] == "run" and message["key"] != self.key:
+                elif message["type"] == "run" and message["key"] not in self.running:
                     await self._take(message["key"])
 
     async def _take(self, key):
-        self.key, self.fleet.holding[self] = key, None
+        self.running.add(key)
+        self.fleet.holding[key] = self
         self.fleet.dispatches += 1
         if self.freed:
             self.fleet.refills.append(time.perf_counter() - self.freed)
         if self.fleet.at_once:
-            await self.finish()
+            await self.finish(key)
 
-    async def finish(self):
-        usage = {"code": 0, "seconds": 1.0, "cpu_seconds": 1.0, "peak_memory": 2**30, "output_size": 0}
-        result = self.unacknowledged[self.key] = {"type": "result", "key": self.key, **usage}
-        self.key, self.freed = None, time.perf_counter()
-        del self.fleet.holding[self]
+    async def finish(self, key, code=0):
+        usage = {"code": code, "seconds": 1.0, "cpu_seconds": 1.0, "peak_memory": 2**30, "output_size": 0}
+        result = self.unacknowledged[key] = {"type": "result", "key": key, **usage}
+        self.freed = time.perf_counter()
+        self.running.remove(key)
+        del self.fleet.holding[key]
         if self.socket:
             with suppress(WebSocketException):
                 await self.socket.send(messages.pack([result]))
