@@ -2,6 +2,7 @@
 
 import asyncio
 import gc
+import statistics
 
 import psutil
 import uvloop
@@ -11,7 +12,7 @@ from hack.benchmarks.probe import watched
 from hack.benchmarks.simulated_blades import Fleet, until
 from tests.support.processes import job
 
-BLADES, SLOTS = 5000, 4
+BLADES, SLOTS, ROUNDS = 5000, 4, 3
 TASKS = BLADES * SLOTS
 
 
@@ -45,48 +46,48 @@ class Night:
         await self.end(name, "Succeeded")
         self.fleet.at_once = False
 
-    async def first_run(self):
+    async def first_run(self, name):
         began = self.spent()
-        await self.fill("first")
-        await self.succeed("first")
+        await self.fill(name)
+        await self.succeed(name)
         return self.spent() - began
 
-    async def retried_by_hand(self):
-        await self.fill("by-hand")
+    async def retried(self, name, by_hand):
+        await self.fill(name, retries=0 if by_hand else 3)
         began = self.spent()
         await self.fleet.finish_some(TASKS, code=1)
-        await self.end("by-hand", "Failed")
-        await self.call("POST", "/jobs/by-hand/retry")
+        if by_hand:
+            await self.end(name, "Failed")
+            await self.call("POST", f"/jobs/{name}/retry")
         await self.refilled()
         cost = self.spent() - began
-        await self.succeed("by-hand")
+        await self.succeed(name)
         return cost
 
-    async def retried_automatically(self):
-        await self.fill("automatic", retries=3)
-        began = self.spent()
-        await self.fleet.finish_some(TASKS, code=1)
-        await self.refilled()
-        cost = self.spent() - began
-        await self.succeed("automatic")
-        return cost
+    async def costs(self, number):
+        return (
+            await self.first_run(f"sound{number}"),
+            await self.retried(f"by-hand{number}", by_hand=True),
+            await self.retried(f"automatic{number}", by_hand=False),
+        )
 
 
 async def bad_night(farm, waits):
     night = Night(farm, fleet := Fleet(farm))
     for number in range(BLADES):
         fleet.add(name=f"r{number:04}", pools=["default"], provides=[], slots=SLOTS)
-        if number % 100 == 99:
-            await until(lambda: all(blade.socket for blade in fleet.blades[-100:]))
+    await until(lambda: all(blade.socket for blade in fleet.blades))
+    await night.first_run("warm-up")
+    rows = [Row("The longest wait for `/healthz` while all blades connect in one instant", duration(waits.longest))]
     gc.disable()  # a pause in the simulator would spread the failures out
     waits.clear()
-    first = await night.first_run()
-    rows = [Row(f"The first run: {TASKS:,} tasks dispatched and ended", f"{duration(first)} of server CPU")]
-    for how, retried in ("by hand", night.retried_by_hand), ("automatically", night.retried_automatically):
-        cost = await retried()
+    first, *retries = map(statistics.median, zip(*[await night.costs(it) for it in range(ROUNDS)], strict=True))
+    rows.append(Row(f"The first run: {TASKS:,} tasks dispatched and ended", f"{duration(first)} of server CPU"))
+    for how, cost in zip(("by hand", "automatically"), retries, strict=True):
         figures = f"{duration(cost)}: **{cost / first:.2f}** times that"
         rows.append(Row(f"All of them failed and dispatched again, {how}", figures, "2 times", cost <= 2 * first))
-    rows.append(Row("The longest wait for `/healthz`", f"**{duration(waits.longest)}**", "0.5 s", waits.longest <= 0.5))
+    longest = waits.longest
+    rows.append(Row("The longest wait for `/healthz` meanwhile", f"**{duration(longest)}**", "0.5 s", longest <= 0.5))
     await fleet.close()
     gc.enable()
     return rows

@@ -164,9 +164,9 @@ def side_by_side(farms, shared):
         restart(farm)
         farm.submit(job("true", name="waiting", paused=True))  # something to forecast
     assert old.sql("SELECT count(DISTINCT name), count(DISTINCT uid) FROM archive") == [(HISTORY + TODAY,) * 2]
-    with watched(old.url) as waits:
+    with watched(old.url) as waits, watched(farms["new"].url):  # so that both have a probe to answer
         for work, (call, most) in CALLS.items():
-            yield compared(work, medians(in_turn(farms, partial(timed, call), 11)), most)
+            yield compared(work, medians(in_turn(farms, partial(timed, call), 21)), most)
         memory = {age: psutil.Process(farm.server.pid).memory_info().rss / 1e6 for age, farm in farms.items()}
         yield compared("the server's memory after all that", memory, 1.5, "{:.0f} MB".format)
         longest = waits.longest

@@ -119,6 +119,30 @@ def test_a_job_that_fails_everywhere_benches_nobody(farm):
     assert len(farm.dispatch()) == 5
 
 
+def test_an_outage_that_fails_every_task_once_benches_nobody(farm):
+    for _ in range(20):
+        farm.blade(slots=8)
+    for _ in range(4):
+        farm.submit(steps=[step(frames="1-40", retries=1)])
+    for attempt in farm.dispatch():
+        farm.finish(attempt, 1)
+        farm.advance(0.1)
+    farm.advance(3600)  # long frames
+    assert len(farm.run()) == 160
+    farm.submit(160)
+    assert len(farm.dispatch()) == 160
+
+
+def test_a_bad_host_is_benched_although_every_host_failed_an_hour_ago(farm):
+    bad = five_nodes(farm)[0]
+    farm.submit(5)
+    farm.run(lambda attempt: 1)
+    farm.advance(3600)
+    farm.submit(steps=[step(frames="1-60", retries=1)])
+    farm.run(lambda attempt: int(attempt.blade is bad))
+    assert [name for name, host in farm.farm.hosts.items() if host.benched_until] == [bad.host.name]
+
+
 def test_chunks_come_from_the_frame_list_and_wait_for_exactly_their_frames(farm):
     needs = [{"step": "render", "frames": {}}]
     job = farm.submit(steps=[step("render", "1-4,99", chunk=3), step("denoise", "1-4,99", chunk=2, needs=needs)])

@@ -77,6 +77,7 @@ def judge(farm: Farm, attempt: Attempt, result: Result) -> Verdict:
     if result.code in options.no_licence_codes:
         history.not_before = farm.steady() + settings.no_licence_delay_seconds
         return Verdict("deferred", f"{reason} means that no licence was free", again=True)
+    attempt.blade.host.failed_at = farm.steady()
     if attempt.blade.host.name not in history.failed_hosts:
         history.failed_hosts.append(attempt.blade.host.name)
     if history.retries >= (allowed := _retries_allowed(farm, attempt, result)):

@@ -5,6 +5,8 @@ from collections.abc import Iterable
 from harrow_engine.farm.farm import HARROW, Farm
 from harrow_engine.state.blade import Host
 
+TOGETHER_SECONDS = 60  # hosts that fail this close in time have a cause in common
+
 
 def named(farm: Farm, name: str) -> Host:
     if name not in farm.hosts:
@@ -29,11 +31,15 @@ def set_closed(farm: Farm, name: str, closed: bool) -> None:
 
 
 def note_success(farm: Farm, host: Host, failed_on: Iterable[str]) -> None:
-    """Only a success elsewhere counts against a host, so a job that fails everywhere benches nobody."""
+    """Only a success elsewhere counts against a host, so a job that fails everywhere benches nobody.
+
+    Nor does an outage, after which the hosts that succeed are those that were failing too.
+    """
     host.strikes = 0
     settings = farm.settings.failures
     for suspect in (named(farm, name) for name in failed_on if name != host.name and settings.bench_after):
-        suspect.strikes += not suspect.benched_until
+        together = host.failed_at and host.failed_at >= suspect.failed_at - TOGETHER_SECONDS
+        suspect.strikes += not (suspect.benched_until or together)
         if suspect.strikes >= settings.bench_after:
             farm.record(None, HARROW, "bench", f"host {suspect.name}: tasks that failed there succeeded elsewhere")
             suspect.strikes, suspect.benched_until = 0, farm.steady() + settings.bench_seconds

@@ -33,6 +33,7 @@ class Host:
     closed: bool = False
     benched_until: float = 0
     strikes: int = 0  # tasks that failed here and then succeeded elsewhere, since its last success
+    failed_at: float = 0  # when a task last failed here, by the steady clock; 0 if none is known to have
 
 
 @dataclass(eq=False, slots=True)

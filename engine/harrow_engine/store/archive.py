@@ -64,7 +64,8 @@ def matching(conditions: Iterable[summary.Condition]) -> list[ColumnElement[bool
             case "under":  # "0" comes after "/"
                 key, start = col(ArchiveRow.branch_key), value[: summary.KEY_CHARACTERS - 1]
                 near = (key >= value) & (key <= f"{value}0") if start == value else key >= start
-                clauses.append(near & ((column == value) | ((column >= f"{value}/") & (column < f"{value}0"))))
+                path = key if start == value else column  # the index alone can then answer
+                clauses.append(near & ((path == value) | ((path >= f"{value}/") & (path < f"{value}0"))))
     return clauses
 
 
