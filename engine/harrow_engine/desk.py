@@ -7,7 +7,6 @@ from collections.abc import Awaitable, Callable, Iterable
 from contextlib import suppress
 from functools import partial
 from typing import Any, TypeVar
-from weakref import WeakKeyDictionary
 
 from harrow import resources as kinds
 from harrow.errors import Conflict, Forbidden, HarrowError, Invalid, NotFound
@@ -37,7 +36,6 @@ class Desk:
     def __init__(self, engine: Engine, intake: Intake, specs: Specs) -> None:
         self.engine, self.farm, self.intake, self.jobs, self.specs = engine, engine.farm, intake, intake.jobs, specs
         self._restoring = asyncio.Lock()
-        self._acting: WeakKeyDictionary[Job, asyncio.Lock] = WeakKeyDictionary()
 
     # Jobs
 
@@ -137,17 +135,17 @@ class Desk:
         """Returns how many tasks it applied to. Killing a whole job also pauses it."""
         self.check_may_change(self.jobs.hold(job), who)
         self.engine.check_store()
-        if job.memo.left_cluster:
-            await self._return_to_cluster(job, who)
         if action == "kill" and tids is None and job.ended is None:
             await self.edit(job.resource, {"paused": True}, who)
-        async with self._acting.setdefault(job, asyncio.Lock()):
+        async with self.intake.action_lock(job):
+            if job.memo.left_cluster:
+                await self._return_to_cluster(job, who)
             await self.intake.recovery.mend(job)
             await self.engine.until(job, lambda: not job.acting, None)  # one that a restart cut short
             await self.jobs.open(job)
             if job.fault:
                 raise Conflict(f"job {job.jid} is set aside: {job.fault}")
-            with faults.boundary(self.farm, job):
+            with faults.boundary(self.farm, job, may_refuse=True):
                 acting = actions.act(self.farm, job, action, who.name, tids, dependants)
             self.engine.wake()
             await self.engine.until(job, lambda: job.acting is not acting, None)
@@ -213,7 +211,10 @@ class Desk:
             wanted.setdefault("paused", True)
         if isinstance(current, kinds.Job) and current.spec.owner:
             wanted.setdefault("owner", current.spec.owner)
-        metadata = {"labels": resource.metadata.labels, "annotations": resource.metadata.annotations}
+        # Whoever applies a job would apply it again if it went, so it no longer counts as submitted.
+        submitted = {SUBMITTED_ANNOTATION} & {*resource.metadata.annotations, *current.metadata.annotations}
+        annotations = resource.metadata.annotations | dict.fromkeys(submitted)
+        metadata = {"labels": resource.metadata.labels, "annotations": annotations}
         await self.edit(current, _difference(present, wanted), who, metadata)
         return False
 

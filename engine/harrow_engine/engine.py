@@ -52,6 +52,7 @@ class Engine:
         self._alarm: asyncio.TimerHandle | None = None
         self._alarm_time: float | None = None
         archive.fill(database)
+        loading.mark_jobs_to_halt(database)
         with database.reader() as connection:
             farm.archived = archive.tally(connection)
             stored = loading.read_farm(connection)

@@ -47,6 +47,10 @@ class Intake:
         """Held while a deleted job's rows are taken up again, or purged."""
         return self._locks.setdefault(jid, asyncio.Lock())
 
+    def action_lock(self, job: Job) -> asyncio.Lock:
+        """Held by whoever acts on a job's tasks. Its Job stays in Kubernetes meanwhile."""
+        return self._locks.setdefault(("action", job.jid), asyncio.Lock())
+
     def current(self, kind: str, name: str) -> Resource | None:
         """Return what is in force under a name. A job must be in memory."""
         if kind != "Job":
@@ -70,7 +74,7 @@ class Intake:
                     return await self._accept_job(resource)
             known = self.current(resource.kind, resource.name)
             if not (known and known.metadata.uid == resource.metadata.uid and _is_older(resource, known)):
-                with faults.boundary(self.farm):
+                with faults.boundary(self.farm, may_refuse=True):
                     resources.put(self.farm, resource)
             return None
         finally:
@@ -81,7 +85,8 @@ class Intake:
         await self.jobs.named(resource.name)
         await self.jobs.recall([*resource.spec.after_jobs, *([str(jid)] if jid else [])])
         earlier = farm.jobs.get(jid or 0)
-        if job := farm.jobs_by_uid.get(uid) or (earlier if earlier and earlier.memo.left_cluster else None):
+        lacks_a_resource = earlier and (earlier.memo.left_cluster or earlier.uid == reading.stand_in_name(earlier.jid))
+        if job := farm.jobs_by_uid.get(uid) or (earlier if lacks_a_resource else None):
             return await self._edit(job, resource)
         # A status.jid that the store has never heard of means that the store was lost.
         store_lost = bool(resource.status and resource.status.jid)
@@ -110,7 +115,7 @@ class Intake:
             await self._free_name(resource, but=job)
         if job.fault:
             await self.recovery.mend(job, resource)
-        elif is_news():
+        if is_news():  # also if something else loaded it again first
             with faults.boundary(self.farm, self.jobs.hold(job)):
                 jobs.edit(self.farm, job, resource)
         if returning:
@@ -172,7 +177,7 @@ class Intake:
         """Only the resource with this UID goes, never a newer one of the same name."""
         if kind != "Job":
             if (known := self.current(kind, name)) and known.metadata.uid == uid:
-                with faults.boundary(self.farm):
+                with faults.boundary(self.farm, may_refuse=True):
                     resources.remove(self.farm, kind, name)
         elif (job := await self.jobs.named(name)) and job.uid == uid:
             if job.spec.spooled and job.failed:  # its clean-up has yet to run

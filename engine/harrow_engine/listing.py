@@ -54,6 +54,8 @@ async def page(
     phases = next((it.value for it in conditions if it.field == "phase"), ENDED)
     if set(phases).intersection(ENDED) and has_archive(farm):
         found = await engine.read(read)
+        for copy in (job for job in found.jobs if job.archived and farm.jobs.get(job.jid) is not job):
+            copy.memo.branch = farm.index.tree.nearest(copy.memo.branch)
         return Page([farm.jobs.get(job.jid, job) for job in found.jobs], found.more)
     jids, more = cut([], 0)
     return Page([current[jid] for jid in jids], more)

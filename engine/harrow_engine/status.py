@@ -154,9 +154,7 @@ def _branch_statuses(farm: Farm) -> dict[str, Status]:
     statuses: dict[str, Status] = {}
     archived: Counter[str] = Counter()
     for (path, _), count in farm.archived.items():
-        while path not in farm.index.tree.branches:  # its branch has gone since
-            path = path.rpartition("/")[0] or "/"
-        archived[path] += count
+        archived[farm.index.tree.nearest(path)] += count
 
     def visit(branch: Branch, entitled: float, actual: float) -> Status:
         status = statuses[branch.path] = {

@@ -54,7 +54,9 @@ class Departures:
         try:
             async with self.intake.lock("Job", name):
                 job = await self.intake.jobs.named(name)
-                if not job or job.uid != uid or job.fault or job.acting or not self._is_old(job.ended or inf):
+                if not job or job.uid != uid or not self._is_old(job.ended or inf):
+                    return True
+                if job.fault or job.acting or self.intake.action_lock(job).locked():
                     return True
                 if not job.memo.left_cluster:
                     job.memo.left_cluster = True

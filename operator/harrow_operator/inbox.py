@@ -12,7 +12,9 @@ from harrow_engine.farm import faults, jobs
 from harrow_engine.farm.changes import Changes
 from harrow_engine.intake import Intake
 from harrow_engine.policy import POLICY_KINDS, is_automatic
+from harrow_engine.retention import DAY
 from harrow_engine.state import summary
+from harrow_engine.state.job import Job
 from harrow_engine.store import archive
 from harrow_engine.supervision import contain_anything
 from harrow_operator.kubernetes import Body
@@ -128,10 +130,20 @@ class Inbox:
 
     async def _remove(self, kind: str, name: str, uid: str) -> None:
         job = await self.intake.jobs.named(name) if kind == "Job" else None
-        if not (job and job.memo.left_cluster):
+        unwitnessed = job and job.uid == uid and uid not in self._seen
+        if job and unwitnessed and self._may_have_left(job):
+            job.memo.left_cluster = True
+            self.farm.save(job)
+            self.intake.engine.wake()
+        if not (job and (job.memo.left_cluster or (unwitnessed and job.fault))):  # a damaged row proves nothing
             await self.intake.remove(kind, name, uid)
         self._seen.pop(uid, None)
         self.refusals.pop(uid, None)
+
+    def _may_have_left(self, job: Job) -> bool:
+        """A store that was restored from a backup does not know which Jobs Harrow has taken out since."""
+        old = job.submitted <= self.farm.now() - self.farm.settings.kubernetes.keep_finished_days * DAY
+        return old and job.ended is not None and summary.was_submitted(job) and not job.fault
 
     async def _accept(self, kind: str, body: Body) -> None:
         name, uid = body["metadata"]["name"], body["metadata"]["uid"]

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from harrow.errors import NotFound
+from harrow_engine.state.summary import SUBMITTED_ANNOTATION
 from harrow_operator.kubernetes import Body, Kubernetes
 
 log = logging.getLogger(__name__)
@@ -15,6 +16,10 @@ REMEMBERED_DELETIONS = 20_000
 
 def version(body: Body) -> int:
     return int(body["metadata"]["resourceVersion"])
+
+
+def _applies(manager: Body) -> bool:
+    return not manager.get("subresource") and (manager.get("operation") == "Apply" or manager.get("manager") == "helm")
 
 
 class Mirror:
@@ -37,8 +42,9 @@ class Mirror:
             return
         if known and known["metadata"]["uid"] != metadata["uid"]:
             self.drop(known)
-        metadata.pop("managedFields", None)
-        metadata.get("annotations", {}).pop(LAST_APPLIED, None)
+        managers, annotations = metadata.pop("managedFields", ()), metadata.get("annotations", {})
+        if annotations.pop(LAST_APPLIED, None) or any(map(_applies, managers)):
+            annotations.pop(SUBMITTED_ANNOTATION, None)  # whoever applied it, or a copy of it, would put it back
         self.objects[metadata["name"]] = body
         self._tell(body)
 

@@ -214,3 +214,14 @@ def test_restoring_a_job_that_succeeded_releases_those_that_wait_for_it(tmp_path
             assert status.job_status(desk.farm, follower)["conditions"][0]["reason"] == "WaitingForBlade"
 
     asyncio.run(scenario())
+
+
+def test_a_list_shows_an_archived_job_in_the_nearest_branch_that_is_left(start_farm):
+    farm = start_farm(prelude=ARCHIVING_AT_ONCE)
+    farm.blade()
+    farm.wait(farm.submit(job("true", branch="/show")))
+    farm.wait_until_archived()
+    [branch] = (it for it in farm.api.get("/branches").json()["items"] if it["spec"]["path"] == "/show")
+    farm.kill_server()
+    farm.start().api.delete(f"/branches/{branch['metadata']['name']}").raise_for_status()
+    assert [it["branch"] for it in farm.api.get("/board").json()["items"]] == ["/"]

@@ -20,14 +20,11 @@ PHASES = {
 _CONTAINING = {"contain", "set_aside", "park", "go_on_deleting", "refused"}
 
 
-class Planted(Exception):
-    pass
-
-
 class Plant:
     """It passes over `skip` lines of its phase. The next one fails, and with `lasting` it fails from then on."""
 
-    def __init__(self, name, phase, skip, lasting):
+    def __init__(self, name, phase, skip, lasting, error=RuntimeError):
+        self.error = error
         self.name, self.phase, self.skip, self.lasting = name, phase, skip, lasting
         self.place, self.raised = None, 0
 
@@ -58,7 +55,7 @@ class Plant:
                 self.place = place
             if place == self.place and (self.lasting or not self.raised):
                 self.raised += 1
-                raise Planted(f"{frame.f_code.co_name}: {line}")
+                raise self.error(f"Planted in {frame.f_code.co_name}: {line}")
         return self._on_line
 
     def _rearm(self, *_):

@@ -11,7 +11,7 @@ from itertools import count
 import pytest
 
 from harrow import resources
-from harrow.errors import HarrowError
+from harrow.errors import HarrowError, Invalid
 from harrow_api.native.board import job_row
 from harrow_engine import status
 from harrow_engine.farm import faults
@@ -130,7 +130,8 @@ def blamed(caplog):
 @pytest.mark.parametrize("seed", SEEDS)
 def test_every_other_job_ends_and_once_the_fault_is_gone_so_does_the_victim(tmp_path, phase, seed, caplog):
     rng = random.Random(f"{phase} {seed}")
-    plant = Plant("victim", phase, skip=rng.randrange(LINES[phase]), lasting=rng.random() < 0.6)
+    skip, lasting = rng.randrange(LINES[phase]), rng.random() < 0.6
+    plant = Plant("victim", phase, skip, lasting, rng.choice([RuntimeError, Invalid]))
     asyncio.run(play(tmp_path, "", seed, plant))
     assert plant.raised and blamed(caplog) == {"a fault in job 2"}
 

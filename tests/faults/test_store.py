@@ -228,3 +228,15 @@ def test_a_result_that_is_refused_is_tried_a_few_times_and_kept(start_farm, data
     allow()
     farm.api.post("/jobs/1/retry").raise_for_status()
     assert (farm.wait(1)["phase"], (farm.folder / "ran").read_text()) == ("Succeeded", "once\n")
+
+
+def test_a_stored_service_that_this_release_cannot_parse_says_so_and_can_be_mended(farm):
+    farm.submit(job("true", frames="1-2"))
+    farm.kill_server()
+    amend(farm, "job", "manifest", "jid = 1", lambda it: it["spec"].update(service="(" * 40 + "!x" + ")" * 40))
+    farm.start().blade()
+    assert farm.wait(farm.submit(job("true", name="other")))["phase"] == "Succeeded"
+    assert "nesting" in farm.api.post("/jobs/1/retry").json()["detail"]
+    assert "nesting" in set_aside(farm.api.get("/jobs/1").json())
+    farm.api.patch("/jobs/1", json={"spec": {"service": None}}).raise_for_status()
+    assert farm.wait(1)["phase"] == "Succeeded"

@@ -148,7 +148,7 @@ class Link:
         """The attempt's result must not overtake the tasks that it added."""
         report = Expansion.model_validate(message)
         if attempt := self.blade.attempts.get(report.key):
-            await launching.expand(self.farm, attempt, report.number, report.siblings, report.script)
+            await launching.expand(self.engine, attempt, report.number, report.siblings, report.script)
 
     def _take(self, report: Any) -> None:
         farm, blade = self.farm, self.blade

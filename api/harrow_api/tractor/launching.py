@@ -9,10 +9,13 @@ from harrow_api.tractor import attributes
 from harrow_api.tractor.script.compiler import compile_expansion
 from harrow_api.tractor.script.worker import compiled
 from harrow_blade.messages import EXPANSION_FAILED, TractorLaunch
+from harrow_engine.engine import Engine
 from harrow_engine.farm import attempts, faults
 from harrow_engine.farm.farm import HARROW, Farm
 from harrow_engine.graph.nodes import PARENT, NodeOptions
 from harrow_engine.state.job import Attempt, Job
+
+RELOAD_PATIENCE_SECONDS = 15  # for a job that is set aside: two tries, and well short of making the blade seem silent
 
 _numbering: WeakKeyDictionary[Job, asyncio.Lock] = WeakKeyDictionary()  # held while new tids are being given out
 
@@ -47,31 +50,31 @@ def _pool_of(farm: Farm, attempt: Attempt) -> PoolSpec:
     return pools.get(attempt.blade.facts.pool) or pools.get(attempt.job.spec.pool) or pools["default"]
 
 
-async def expand(farm: Farm, attempt: Attempt, part: int, siblings: bool, content: bytes) -> None:
+async def expand(engine: Engine, attempt: Attempt, part: int, siblings: bool, content: bytes) -> None:
     """A script that is refused adds nothing, and fails the attempt when it ends."""
-    job = attempt.job
+    farm, job = engine.farm, attempt.job
 
     def wanted() -> bool:
         return attempt.ended is None and attempt.stopping is None and not attempts.has_added(attempt, part)
 
     async with _numbering.setdefault(job, asyncio.Lock()):
-        if not (job.spec.spooled and wanted()):
-            return
         try:
-            if job.fault:
-                raise Invalid(f"the job is set aside: {job.fault}")
-            if not attempt.tid:
-                raise Invalid("a job's postscripts and clean-up cannot add tasks")
-            parent = job.tasks.node(attempt.tid)[PARENT] if siblings else attempt.tid
-            numbers = parent, job.tasks.tids.stop, job.tasks.last_cid + 1
-            quoting = farm.settings.tractor.quoting_mode
-            script = await compiled(compile_expansion, content, quoting, job.spec.spooled.attributes, *numbers)
-            if job.fault or job.tasks.tids.stop != numbers[1]:
-                raise Invalid("the job was set aside meanwhile")
-            if wanted():
-                with faults.boundary(farm, job):
-                    attempts.expand(farm, attempt, part, parent, script.fragment)
-                for note in script.notes if part == 0 else ():
-                    farm.record(job, HARROW, "note", f"task {attempt.tid}: {note}")
+            while job.spec.spooled and wanted():
+                await engine.until(job, lambda: not job.fault, RELOAD_PATIENCE_SECONDS)
+                if job.fault:
+                    raise Invalid(f"the job is set aside: {job.fault}")
+                if not attempt.tid:
+                    raise Invalid("a job's postscripts and clean-up cannot add tasks")
+                tasks = job.tasks
+                parent = tasks.node(attempt.tid)[PARENT] if siblings else attempt.tid
+                numbers = parent, tasks.tids.stop, tasks.last_cid + 1
+                quoting = farm.settings.tractor.quoting_mode
+                script = await compiled(compile_expansion, content, quoting, job.spec.spooled.attributes, *numbers)
+                if not job.fault and job.tasks is tasks and wanted():
+                    with faults.boundary(farm, job, may_refuse=True):
+                        attempts.expand(farm, attempt, part, parent, script.fragment)
+                    for note in script.notes if part == 0 else ():
+                        farm.record(job, HARROW, "note", f"task {attempt.tid}: {note}")
+                    return
         except HarrowError as error:
             attempt.fault = EXPANSION_FAILED, f"the tasks that it printed were refused: {error}"

@@ -10,7 +10,7 @@ from typing import Any, Literal, NamedTuple, cast
 from harrow.errors import Conflict, NotFound
 from harrow_engine.farm import attempts, transitions
 from harrow_engine.farm.farm import Farm
-from harrow_engine.farm.faults import UNFINISHED
+from harrow_engine.farm.faults import UNFINISHED, boundary
 from harrow_engine.graph.nodes import NodeOptions
 from harrow_engine.graph.steps import StepTasks
 from harrow_engine.graph.tasks import ACTIVE, BLOCKED, DETACHED, DONE, ERROR, READY, SKIPPED, State
@@ -64,7 +64,8 @@ def act(farm: Farm, job: Job, action: Action, who: str, tids: Iterable[int] | No
         named = in_state(job, _RULES[action].by_default) if tids is None else tids
         acting.steps = _apply(farm, job, acting, who, _with_dependants(job, named) if dependants else named)
     job.acting = acting
-    go_on(farm, job, farm.begin_slice())
+    with boundary(farm, job):
+        go_on(farm, job, farm.begin_slice())
     return acting
 
 

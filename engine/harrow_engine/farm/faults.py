@@ -29,6 +29,8 @@ log = logging.getLogger(__name__)
 
 PARKED = "parked result"  # by jid and tid
 UNFINISHED = "unfinished action"  # by jid. It goes with the first slice, so that a crash leaves no action half done
+TO_HALT = "job to halt"  # by jid: it was unfinished in the backup that the store was restored from
+WITH_THEIR_JOB = UNFINISHED, TO_HALT  # a change to one of these is committed with its job's rows, or not at all
 RETRY_SECONDS = 0, 10, 300  # after a job's first faults; it then waits for a person, or for the next start
 FORGIVE_SECONDS = 3600  # a fault that long ago no longer counts
 
@@ -39,13 +41,16 @@ def describe(error: BaseException) -> str:
 
 
 @contextmanager
-def boundary(farm: "Farm", job: Job | None = None) -> Iterator[None]:
-    """Contain an error in a change that somebody asked for, and tell them. A refusal has changed nothing."""
+def boundary(farm: "Farm", job: Job | None = None, may_refuse: bool = False) -> Iterator[None]:
+    """Contain an error in a change that somebody asked for, and tell them.
+
+    `may_refuse` is for a change that checks first, so that a HarrowError means that nothing has changed.
+    """
     try:
         yield
-    except HarrowError:
-        raise
     except Exception as error:
+        if may_refuse and isinstance(error, HarrowError):
+            raise
         raise HarrowError(f"that failed, and was taken back: {contain(farm, error, job)}") from error
 
 
@@ -185,8 +190,8 @@ def _withdraw(farm: "Farm", changes: Changes, job: Job, cause: str) -> None:
     changes.archive.pop(job, None)
     changes.tasks = {key: reason for key, reason in changes.tasks.items() if key[0] is not job}
     changes.events = [it for it in changes.events if it.jid != job.jid or it.action == "set aside"]
-    if (UNFINISHED, str(job.jid)) in changes.documents:
-        _take_back(farm, changes, (UNFINISHED, str(job.jid)))
+    for key in {(kind, str(job.jid)) for kind in WITH_THEIR_JOB} & changes.documents.keys():
+        _take_back(farm, changes, key)
     for attempt in [it for it in changes.attempts if it.job is job]:
         del changes.attempts[attempt]
         _withdraw_attempt(farm, changes, attempt)
@@ -207,6 +212,9 @@ def _withdraw_attempt(farm: "Farm", changes: Changes, attempt: Attempt) -> None:
         farm.index.stale = True
     if attempt.stored:
         park(farm, attempt)
+        if (acknowledgement := Order("acknowledge", attempt.key)) in orders:  # it waits for the parked result's commit
+            orders[:] = [order for order in orders if order != acknowledgement]
+            farm.tell(attempt.blade, acknowledgement)
 
 
 def park(farm: "Farm", attempt: Attempt) -> None:

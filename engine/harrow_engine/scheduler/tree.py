@@ -138,6 +138,12 @@ class Tree:
         branch.recent_starts.popleft()
         self.rerank(branch)
 
+    def nearest(self, path: str) -> str:
+        """Return the path of a branch, or of the nearest above it if it has gone."""
+        while path not in self.branches:
+            path = path.rpartition("/")[0] or "/"
+        return path
+
     def rerank(self, contender: Contender) -> None:
         old, new, parent = contender.rank, self._rank(contender), contender.parent
         contender.rank = new

@@ -10,6 +10,7 @@ from typing import Any
 import sqlalchemy
 from sqlmodel import SQLModel
 
+from harrow_engine.farm.faults import PARKED, WITH_THEIR_JOB
 from harrow_engine.store import tables  # noqa: F401 (it fills SQLModel.metadata)
 
 ROWS_PER_STATEMENT = 48  # SQLite keeps 128 prepared statements: one of each length for tasks and for attempts
@@ -66,6 +67,8 @@ class Batch:
 
 
 def _owner(table: str, row: Row) -> Owner:
+    if table.endswith("document") and (row[0] in WITH_THEIR_JOB or (table, row[0]) == ("remove document", PARKED)):
+        return int(row[1].partition("/")[0])
     owner: Owner = row[:2] if table.endswith("document") else row[-1 if table in _AMENDMENTS else 0]
     return owner
 

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, func, select
+from sqlalchemy import Connection, delete, func, insert, select
 from sqlmodel import col
 
 from harrow import resources
@@ -22,12 +22,16 @@ from harrow_engine.state.blade import Blade, BladeFacts, Host
 from harrow_engine.state.capacity import Capacity
 from harrow_engine.state.job import Attempt, Command, Job
 from harrow_engine.store import archive, reading, records
+from harrow_engine.store.database import Database
 from harrow_engine.store.reading import Layout, StoredTasks
 from harrow_engine.store.tables import DocumentRow, JobRow
 
 log = logging.getLogger(__name__)
 
 RESTORED = "counter", "restored"  # a document that tells the next start that its store came from a backup
+_RESTORED_RESULT = Result(
+    None, "evicted", "the store was restored from a backup, and this may have run since; retry it or skip it"
+)
 _NO_ROWS = StoredTasks()
 _UNKNOWN_COMMAND = Execution()  # stands in until the job's tasks are laid out
 
@@ -40,6 +44,20 @@ class StoredFarm(NamedTuple):
     tasks: defaultdict[int, StoredTasks]
     last_jid: int
     with_ended: bool
+
+
+def mark_jobs_to_halt(database: Database) -> None:
+    """After a restore each unfinished job gets its own mark, which stays until that job could be loaded."""
+    with database.transaction() as connection:
+        kind, name = col(DocumentRow.kind), col(DocumentRow.name)
+        if connection.execute(select(DocumentRow).where(kind == RESTORED[0], name == RESTORED[1])).first():
+            unfinished = select(col(JobRow.jid)).where(col(JobRow.live), col(JobRow.ended).is_(None))
+            rows = [
+                {"kind": faults.TO_HALT, "name": str(jid), "body": "true"} for jid in connection.scalars(unfinished)
+            ]
+            if rows:
+                connection.execute(delete(DocumentRow).where(kind == faults.TO_HALT))
+                connection.execute(insert(DocumentRow), rows)
 
 
 def read_farm(connection: Connection, also: Iterable[str] = (), with_ended: bool = True) -> StoredFarm:
@@ -74,9 +92,11 @@ def load_farm(farm: Farm, stored: StoredFarm) -> None:
             blades.enrol(farm, BladeFacts(**facts | {"capacity": Capacity(*facts["capacity"])}))
         except Exception as error:
             faults.contain(farm, error)
-    _load_jobs(farm, stored)
     if RESTORED[1] in farm.documents[RESTORED[0]]:
-        _halt_unfinished_jobs(farm)
+        for blade in list(farm.blades.values()):
+            blades.remove(farm, blade, _RESTORED_RESULT)
+        farm.remember(*RESTORED, None)
+    _load_jobs(farm, stored)
 
 
 def _load_documents(farm: Farm, rows: Sequence[Any]) -> None:
@@ -115,19 +135,15 @@ def _policy_stand_in(kind: str, name: str, manifest: dict[str, Any]) -> resource
     )
 
 
-def _halt_unfinished_jobs(farm: Farm) -> None:
-    """Their tasks may have run since the backup was taken, and nothing reruns by itself."""
-    reason = "the store was restored from a backup, and this may have run since; retry it or skip it"
-    for blade in list(farm.blades.values()):
-        blades.remove(farm, blade, Result(None, "evicted", reason))
-    for job in [job for job in farm.unfinished if not job.fault]:
-        job.acting = None
-        farm.remember(faults.UNFINISHED, str(job.jid), None)
-        for tid in actions.in_state(job, BLOCKED, READY):
-            if tid and not job.tasks.is_group(tid):
-                transitions.move(farm, job, tid, ERROR, reason)
-        transitions.review(farm, job)
-    farm.remember(*RESTORED, None)
+def _halt(farm: Farm, job: Job) -> None:
+    """Its tasks may have run since the backup was taken, and nothing reruns by itself."""
+    job.acting = None
+    for kind in faults.WITH_THEIR_JOB:
+        farm.remember(kind, str(job.jid), None)
+    for tid in actions.in_state(job, BLOCKED, READY):
+        if tid and not job.tasks.is_group(tid):
+            transitions.move(farm, job, tid, ERROR, _RESTORED_RESULT.message)
+    transitions.review(farm, job)
 
 
 def _load_jobs(farm: Farm, stored: StoredFarm) -> None:
@@ -185,6 +201,8 @@ def install(farm: Farm, job: Job, layout: Layout) -> None:
     for row in running:
         if row.tid not in job.attempts:
             _conclude(farm, job, row)
+    if str(job.jid) in farm.documents[faults.TO_HALT]:
+        _halt(farm, job)
     if job.phase == "Succeeded":
         transitions.release_followers(farm, job)
 
@@ -196,7 +214,9 @@ def _conclude(farm: Farm, job: Job, row: Any) -> None:
     if attempt is None or attempt.number != row.number:
         attempt = _attempt_from(job, row, farm.blades.get(row.blade, gone))
     attempt.command = _command(job, attempt)
-    result = _parked(farm, job, row) or Result(None, "evicted", f"the server lost track of blade {row.blade}")
+    restored = _RESTORED_RESULT if str(job.jid) in farm.documents[faults.TO_HALT] else None
+    lost = restored or Result(None, "evicted", f"the server lost track of blade {row.blade}")
+    result = _parked(farm, job, row) or lost
     attempts.conclude(farm, attempt, result)
     farm.remember(faults.PARKED, f"{job.jid}/{row.tid}", None)
 

@@ -65,9 +65,14 @@ def job_from(row: Any) -> Job:
     return job
 
 
+def stand_in_name(jid: int) -> str:
+    """Return the name and UID of a job whose own cannot be read."""
+    return f"job-{jid}"
+
+
 def _stand_in(row: Any, fault: str) -> Job:
     """With whatever can still be made out of its name, its owner and its counts."""
-    resource = restore(resources.Job, {"metadata": {"name": f"job-{row.jid}", "uid": f"job-{row.jid}"}, "spec": {}})
+    resource = restore(resources.Job, {"metadata": dict.fromkeys(["name", "uid"], stand_in_name(row.jid)), "spec": {}})
     for part, key in ("metadata", "name"), ("metadata", "uid"), ("metadata", "annotations"), ("spec", "owner"):
         with suppress(ValueError, LookupError, TypeError):
             known = getattr(resource, part)

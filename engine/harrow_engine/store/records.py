@@ -14,7 +14,7 @@ from typing_extensions import TypedDict
 from harrow.errors import Invalid
 from harrow.resources.common import describe_errors
 from harrow_engine.farm.actions import Action
-from harrow_engine.farm.faults import PARKED, UNFINISHED
+from harrow_engine.farm.faults import PARKED, TO_HALT, UNFINISHED
 from harrow_engine.identity import Role
 from harrow_engine.policy import POLICY_KINDS
 
@@ -112,6 +112,7 @@ DOCUMENTS: dict[str, Any] = {
     "usage": list[list[int]],
     UNFINISHED: _Action,
     PARKED: _Result,
+    TO_HALT: bool,
 }
 
 

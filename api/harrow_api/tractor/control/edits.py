@@ -142,7 +142,7 @@ async def edit_commands(call: Call) -> Answer:
                 await call.services.desk.intake.recovery.mend(job)
                 await call.services.jobs.open(job)
                 call.services.engine.check_store()
-                with faults.boundary(call.farm, job):
+                with faults.boundary(call.farm, job, may_refuse=True):
                     _edit_listed(call, job, tid, cid, who, dict(fields), dict(attributes))
                 await call.services.engine.commit()
         elif attributes:
