@@ -4,10 +4,12 @@ import asyncio
 import gc
 import os
 import pickle
+import subprocess
 import sys
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from typing import ParamSpec, TypeVar
+from typing import Any, ParamSpec, TypeVar
 
 from harrow.errors import HarrowError, Unavailable
 
@@ -17,22 +19,33 @@ T = TypeVar("T")
 
 async def in_own_process(function: Callable[P, T], *arguments: P.args, **options: P.kwargs) -> T:
     """The function, its arguments and its result are pickled. A HarrowError that it raises is raised here."""
-    pipe = asyncio.subprocess.PIPE
     try:
-        process = await asyncio.create_subprocess_exec(sys.executable, "-Pm", __name__, stdin=pipe, stdout=pipe)
+        process = subprocess.Popen([sys.executable, "-Pm", __name__], stdin=subprocess.PIPE, stdout=subprocess.PIPE)
     except OSError as error:
         raise Unavailable(f"no process can be started for this work: {error.strerror}") from None
+    thread = ThreadPoolExecutor(1)  # its own, since it may wait for minutes
     try:
-        answer, _ = await process.communicate(pickle.dumps((function, arguments, options)))
+        asked = thread.submit(_ask, process, (function, arguments, options))
+        outcome: T | HarrowError = await asyncio.shield(asyncio.wrap_future(asked))
     finally:
-        if process.returncode is None:
-            process.kill()
-    if process.returncode:
-        hint = "is memory short?" if process.returncode < 0 else "see the server's log"
-        raise Unavailable(f"the process that did this work ended with {process.returncode}; {hint}")
-    outcome: T | HarrowError = pickle.loads(answer)
+        process.kill()
+        thread.shutdown(wait=False)
     if isinstance(outcome, HarrowError):
         raise outcome
+    return outcome
+
+
+def _ask(process: "subprocess.Popen[bytes]", question: object) -> Any:
+    """Pickle straight to and from the pipes, so that large bytes pass without a copy and without the interpreter."""
+    assert process.stdin and process.stdout
+    outcome: Any = Unavailable("the process that did this work gave no answer")
+    with suppress(BrokenPipeError, EOFError, pickle.UnpicklingError), process:  # its exit code says why
+        pickle.dump(question, process.stdin)
+        process.stdin.close()
+        outcome = pickle.load(process.stdout)
+    if code := process.wait():
+        hint = "is memory short?" if code < 0 else "see the server's log"
+        return Unavailable(f"the process that did this work ended with {code}; {hint}")
     return outcome
 
 
