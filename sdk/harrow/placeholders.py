@@ -12,8 +12,11 @@ def placeholders_in(texts: Iterable[str]) -> set[str]:
 
 def filled_size(text: str, frames: int) -> int:
     """Roughly the most bytes that it can take in a task of so many frames."""
-    lists = (found for found in _PLACEHOLDER.finditer(text) if found[1] == "FRAMES")
-    return len(text.encode()) + sum(frames * (max(int(found[2] or 0), 11) + 1) for found in lists)
+    size = len(text.encode())
+    for found in _PLACEHOLDER.finditer(text):
+        width = int(found[2] or 0)
+        size += frames * (max(width, 11) + 1) if found[1] == "FRAMES" else max(0, width - len(found[0]))
+    return size
 
 
 def frame_variables(frames: range, chunked: bool) -> dict[str, str]:
@@ -27,6 +30,17 @@ def frame_variables(frames: range, chunked: bool) -> dict[str, str]:
     if not chunked:
         variables["FRAME"] = variables["FRAME_START"]
     return variables
+
+
+def for_each_frame(texts: Iterable[str], frames: range) -> list[list[str]]:
+    """Fill in each text once for each of a task's frames, for which `$(FRAME)` then stands."""
+    variables = frame_variables(frames, chunked=True)
+
+    def field(found: re.Match[str]) -> str:
+        return f"{{0:0{int(found[2] or 0)}d}}" if found[1] == "FRAME" else substitute(found[0], variables)
+
+    forms = (_PLACEHOLDER.sub(field, text.replace("{", "{{").replace("}", "}}")) for text in texts)
+    return [list(map(form.format, frames)) for form in forms]
 
 
 def substitute(text: str, variables: dict[str, str]) -> str:

@@ -7,12 +7,17 @@ from collections.abc import Callable, Container, Mapping
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any, NoReturn
+from weakref import WeakValueDictionary
 
 from harrow.caching import TextCache
 from harrow.errors import Invalid
 
 MAX_LENGTH = 8192
 MAX_NESTING = 32
+# In one job. The scheduler parses each different expression, and tries each wildcard pattern on every blade's names.
+MAX_CHARACTERS = 2**22
+MAX_WILDCARDS = 256
+MAX_WILDCARD_CHARACTERS = 2**14
 METRICS = ("mem", "disk", "ncpus", "cpu", "sa")
 
 _NUMBER_TEXT = r"(?:[0-9]++\.?[0-9]*+|\.[0-9]++)(?![\w.])"
@@ -40,7 +45,7 @@ _DECIDED_BY = {_CODES[","]: False, _CODES["&&"]: False, _CODES["||"]: True}  # o
 _UNARY = {"!": _NOT, "-": _NEGATE}
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, weakref_slot=True)
 class Service:
     """A parsed expression. `held` is those of its `atoms` that hold for a blade."""
 
@@ -98,7 +103,43 @@ def check_service(text: str) -> None:
 
 
 def parse_service(text: str) -> Service:
-    return _parsed(text)
+    """One that is still in use is not parsed again, however many others have been since."""
+    return _in_use.get(text) or _in_use.setdefault(text, _parsed(text))
+
+
+def is_pattern(atom: str) -> bool:
+    return "*" in atom or "?" in atom
+
+
+class Services:
+    """Counts the different expressions of one job, and refuses the one that takes them past a limit."""
+
+    def __init__(self, of_job: str = "") -> None:
+        """`of_job` is joined to each of the others."""
+        self._texts, self._wildcards = set[str](), set[str]()
+        self._characters, self._joined = 0, len(of_job)
+        self._add_wildcards(of_job)
+
+    def add(self, text: str) -> None:
+        if text in self._texts:
+            return
+        self._texts.add(text)
+        self._characters += self._joined + len(text)
+        if self._characters > MAX_CHARACTERS:
+            raise Invalid(
+                f"the different service expressions, each with the job's added, may have {MAX_CHARACTERS:,} "
+                "characters in all"
+            )
+        self._add_wildcards(text)
+
+    def _add_wildcards(self, text: str) -> None:
+        if is_pattern(text):
+            self._wildcards.update(filter(is_pattern, _parsed(text).atoms))
+            if len(self._wildcards) > MAX_WILDCARDS or sum(map(len, self._wildcards)) > MAX_WILDCARD_CHARACTERS:
+                raise Invalid(
+                    f"a job's service expressions may have {MAX_WILDCARDS} different wildcard patterns, of "
+                    f"{MAX_WILDCARD_CHARACTERS:,} characters in all"
+                )
 
 
 def all_of(*services: str) -> str:
@@ -184,6 +225,7 @@ def _size_of(service: Service) -> int:
     return sum(map(sys.getsizeof, parts))
 
 
+_in_use: WeakValueDictionary[str, Service] = WeakValueDictionary()
 _parsed = TextCache(lambda text: _Parser(text).service(), _size_of, 32 * 2**20)
 # A job is validated several times, and its texts fit here even if what they parse to does not fit above.
 _checked = TextCache(lambda text: bool(_parsed(text)), lambda _: 0, 16 * 2**20)

@@ -8,6 +8,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from harrow.resources.pool import Blades
+from harrow.service import is_pattern
 from harrow_engine.elastic.sizes import sizes_before
 from harrow_engine.scheduler.cohorts import Cohort
 from harrow_engine.state.blade import Blade
@@ -58,10 +59,6 @@ class Traits(NamedTuple):
 
 def _folded(keys: Iterable[str]) -> frozenset[str]:
     return frozenset(key.casefold() for key in keys)
-
-
-def is_pattern(atom: str) -> bool:
-    return "*" in atom or "?" in atom
 
 
 def matches(pattern: str, names: Iterable[str]) -> bool:

@@ -24,6 +24,7 @@ from harrow.resources.common import (
     Time,
     checked_by,
 )
+from harrow.service import Services
 
 MAX_TASKS = 5_000_000
 MAX_STEPS = 10_000
@@ -32,7 +33,6 @@ MAX_LAUNCH_BYTES = 4 * 2**20  # one task's command, variables and outputs, with 
 MAX_PATTERNS = 128  # different ones, in one job
 MAX_UNMATCHED_FRAMES = 250_000  # that wait frame by frame for a step with other frames; each is looked up by itself
 MAX_AFTER_JOBS = 10_000
-MAX_SERVICE_CHARACTERS = 2**22  # the scheduler parses each step's expression joined to the job's
 MAX_WINDOW = 10_000  # each task that ends has so many others checked
 
 Phase = Literal["Pending", "Running", "Paused", "Succeeded", "Failed"]
@@ -159,7 +159,7 @@ class Step(Execution):
                 "pass $(FRAME_STEP) too, or use chunk: 1"
             )
         most = min(self.chunk, runs.total) if runs else 1
-        size = filled_size(words, most) + most * sum(len(output.encode()) for output in self.outputs)
+        size = filled_size(words, most) + most * sum(filled_size(output, most) for output in self.outputs)
         if size > MAX_LAUNCH_BYTES:
             raise Invalid(
                 f".chunk: one task's command, variables and outputs would take over {MAX_LAUNCH_BYTES // 2**20} MiB"
@@ -278,11 +278,13 @@ def _check_needs(steps: list[Step], frames: dict[str, _Frames | None]) -> None:
 
 
 def _check_services(service: str, steps: list[Step]) -> None:
-    if sum(len(service) + len(text) for text in {step.service for step in steps}) > MAX_SERVICE_CHARACTERS:
-        raise Invalid(
-            f".steps: their different service expressions, each with the job's added, may have "
-            f"{MAX_SERVICE_CHARACTERS:,} characters in all"
-        )
+    field = ".service"
+    try:
+        services, field = Services(service), ".steps"
+        for step in steps:
+            services.add(step.service)
+    except Invalid as error:
+        raise Invalid(f"{field}: {error}") from None
 
 
 def _check_patterns(steps: list[Step]) -> None:
