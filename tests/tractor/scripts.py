@@ -21,6 +21,11 @@ def command(text, job_options="", task_options="", quoting="tractor"):
     return list(argv), fragment.options[index]
 
 
+def parts(script):
+    """Its nodes, the options that their commands index, and its closing commands."""
+    return list(script.fragment.nodes), list(script.fragment.options), script.fragment.closing
+
+
 def titles(script):
     return [node[0] for node in script.fragment.nodes]
 

@@ -7,7 +7,7 @@ import pytest
 
 from harrow.errors import TooLarge
 from harrow_api.tractor.script.compiler import compile_expansion
-from tests.tractor.scripts import command, compiled, job, needs, refusal, titles
+from tests.tractor.scripts import command, compiled, job, needs, parts, refusal, titles
 
 
 @pytest.mark.parametrize(
@@ -73,7 +73,7 @@ def test_slots_come_from_the_command_then_its_task_then_the_job():
 
 def test_closing_commands_are_postscripts_and_then_clean_up():
     options = "-cleanup {Cmd rm} -whenerror {say no} -whendone {say yes} -postscript {Cmd a; Cmd b -when error}"
-    _, shared, closing = job("Task a -cmds {Cmd x}", options).fragment
+    _, shared, closing = parts(job("Task a -cmds {Cmd x}", options))
     assert [(cid, " ".join(argv), shared[index].when) for cid, argv, index in closing] == [
         (2, "a", "always"),
         (3, "b", "error"),
@@ -84,7 +84,7 @@ def test_closing_commands_are_postscripts_and_then_clean_up():
 
 
 def test_a_tasks_commands_are_numbered_before_its_childrens_and_end_with_clean_up():
-    nodes, shared, _ = job("Task a -cleanup {Cmd z} -subtasks {Task b -cmds {Cmd c}} -cmds {Cmd x; Cmd y}").fragment
+    nodes, shared, _ = parts(job("Task a -cleanup {Cmd z} -subtasks {Task b -cmds {Cmd c}} -cmds {Cmd x; Cmd y}"))
     assert [[(cid, argv[0], shared[index].when) for cid, argv, index in node[3]] for node in nodes] == [
         [(1, "x", "regular"), (2, "y", "regular"), (3, "z", "cleanup")],
         [(4, "c", "regular")],
@@ -100,8 +100,8 @@ def test_task_options_for_viewers_are_stored_and_noted():
     script = job("Task a -id x -chaser {sho {a b}} -preview {it c} -resumeblock 1 -metadata {m n}")
     assert script.fragment.nodes[0][4] == {
         "id": "x",
-        "chaser": ["sho", "a b"],
-        "preview": ["it", "c"],
+        "chaser": ("sho", "a b"),
+        "preview": ("it", "c"),
         "resumeblock": True,
         "metadata": "m n",
     }
@@ -156,7 +156,7 @@ def test_commands_with_equal_options_share_them():
 
 
 def test_refersto_may_name_a_task():
-    nodes, shared, _ = job("Task a -id x -service S -cmds {Cmd a}; Task b -cmds {Cmd b -refersto x}").fragment
+    nodes, shared, _ = parts(job("Task a -id x -service S -cmds {Cmd a}; Task b -cmds {Cmd b -refersto x}"))
     first, second = (shared[node[3][0][2]] for node in nodes)
     assert (first.marks, second.follows, second.service) == (["x"], "x", "S")
 
@@ -173,7 +173,7 @@ def test_an_instance_among_serial_siblings_holds_up_those_after_it():
 
 def test_an_instance_names_an_id_before_a_title_and_the_last_of_equals():
     script = job("Task p -subtasks {Instance n; Instance {t}}; Task i -id n; Task n; Task t; Task t")
-    assert script.fragment.nodes[0][2:] == ((2, 5), (), {"ants": [2, 5]})
+    assert script.fragment.nodes[0][2:] == ((2, 5), (), {"ants": (2, 5)})
 
 
 def test_an_instance_of_nothing_is_ignored_with_a_note():
@@ -231,7 +231,7 @@ def test_an_iterates_subtasks_come_before_every_copy():
 @pytest.mark.parametrize("wrapper", ["%s", "Job -title x -subtasks {%s}"])
 def test_added_tasks_go_on_from_the_jobs_numbers(wrapper):
     printed = wrapper % "Task a -subtasks {Task b -cmds {RemoteCmd x}; Instance outside}"
-    nodes, (options,), _ = compile_expansion(printed.encode(), "tractor", {"minslots": "2"}, 3, 10, 20).fragment
+    nodes, (options,), _ = parts(compile_expansion(printed.encode(), "tractor", {"minslots": "2"}, 3, 10, 20))
     marked = {"id": "__TR_EXPAND_CHUNK__"}
     assert nodes == [("a", 3, (11,), (), marked), ("b", 10, (), ((20, ("x",), 0),), marked)]
     assert options.slots == 2

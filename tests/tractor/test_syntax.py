@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.tractor.scripts import command, compiled, job, refusal, titles
+from tests.tractor.scripts import command, compiled, job, parts, refusal, titles
 
 SHOT = """##AlfredToDo 3.0
 Job -title {shot 10} -priority 50 -service {Linux} -init {
@@ -21,7 +21,7 @@ Job -title {shot 10} -priority 50 -service {Linux} -init {
 
 
 def test_tasks_and_commands_are_numbered_as_tractor_numbers_them():
-    nodes, _, closing = compiled(SHOT).fragment
+    nodes, _, closing = parts(compiled(SHOT))
     assert [(title, parent, needs, commands[0][:2]) for title, parent, needs, commands, _ in nodes] == [
         ("comp", 0, (2, 3, 4), (1, ("comp", "--out", "my movie.mov"))),
         *((f"frame {f}", 1, (), (f + 1, ("render", "-f", str(f), "%D(/proj/s10/a.rib)"))) for f in (1, 2, 3)),
@@ -90,7 +90,7 @@ def test_older_option_names_work_and_unknown_ones_are_noted():
 
 
 def test_a_task_may_have_neither_commands_nor_children():
-    assert job("Task {a} -serialsubtasks 0").fragment.nodes == [("a", 0, (), (), None)]
+    assert list(job("Task {a} -serialsubtasks 0").fragment.nodes) == [("a", 0, (), (), None)]
 
 
 @pytest.mark.parametrize("quoting", ["tractor", "alfred"])

@@ -1,6 +1,7 @@
 """The shape of one job: its grid of tasks, its steps or its tree. A reply's size does not grow with the job's."""
 
-from collections import defaultdict
+import asyncio
+from array import array
 from typing import Annotated, cast
 from weakref import WeakKeyDictionary
 
@@ -14,7 +15,8 @@ from harrow_api.native.listing import After, Limit, paged
 from harrow_api.native.thumbnails import pictured_steps
 from harrow_api.services import services_of
 from harrow_engine import status
-from harrow_engine.graph.nodes import PARENT
+from harrow_engine.graph.groups import Groups
+from harrow_engine.graph.nodes import Fragment
 from harrow_engine.graph.steps import StepTasks
 from harrow_engine.graph.tasks import ACTIVE, BLOCKED, DETACHED, DONE, ERROR, READY, SKIPPED, STATES, Tasks
 from harrow_engine.state.job import Job
@@ -108,14 +110,24 @@ def _label(step: StepTasks | None, tid: int) -> str:
 
 
 class _Family:
-    """Each listed task's children. Tasks are only ever appended, so each is filed once."""
+    """Each listed task's children, as they were when the job had these fragments."""
 
-    def __init__(self) -> None:
-        self.filed = 0
-        self.children: defaultdict[int, list[int]] = defaultdict(list)
+    def __init__(self, fragments: list[Fragment], first_node: int) -> None:
+        parents = array("I")
+        for fragment in fragments:
+            parents += fragment.parents
+        self.fragments, self.children = len(fragments), Groups(parents, range(first_node, first_node + len(parents)))
 
 
 _families: WeakKeyDictionary[Tasks, _Family] = WeakKeyDictionary()
+_filing: WeakKeyDictionary[Tasks, asyncio.Lock] = WeakKeyDictionary()
+
+
+async def _children_in(tasks: Tasks) -> Groups:
+    async with _filing.setdefault(tasks, asyncio.Lock()):
+        if tasks not in _families or _families[tasks].fragments < len(tasks.fragments):
+            _families[tasks] = await asyncio.to_thread(_Family, list(tasks.fragments), tasks.first_node)
+    return _families[tasks].children
 
 
 @router.get("/tree")
@@ -125,17 +137,14 @@ async def list_subtasks(
     """One level of a Tractor script's tree. Parent 0 is the job."""
     services = services_of(request)
     tasks = (await services.jobs.open(job)).tasks
-    family = _families.setdefault(tasks, _Family())
-    for tid, node in enumerate(tasks.nodes[family.filed :], tasks.first_node + family.filed):
-        family.children[node[PARENT]].append(tid)
-    family.filed = len(tasks.nodes)
-    page, following = paged(family.children.get(parent, ()), after, limit)
+    children = await _children_in(tasks)
+    page, following = paged(children[parent], after, limit)
     items: list[replies.TreeNode] = [
         {
             "tid": tid,
             "title": tasks.title(tid),
             "state": cast(replies.TaskState, STATES[tasks.states[tid]].word),
-            "children": len(family.children.get(tid, ())),
+            "children": len(children[tid]),
         }
         for tid in page
     ]

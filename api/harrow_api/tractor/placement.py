@@ -39,10 +39,8 @@ class _Offer:
 
 
 def _pool_with_notes(policy: Policy, script: Script) -> str:
-    options = script.fragment.options
-    pool = pool_for(policy, script.spec.get("service", ""), options, script.notes)
-    keys = tcl.split_list(script.attributes.get("envkey", ""))
-    keys += [key for each in options for key in each.attributes.get("envkey", ())]
+    pool = pool_for(policy, script.spec.get("service", ""), script.fragment.kinds, script.notes)
+    keys = [*tcl.split_list(script.attributes.get("envkey", "")), *script.environment_keys]
     note_unmatched_keys(policy, pool, dict.fromkeys(keys), script.notes)
     return pool
 

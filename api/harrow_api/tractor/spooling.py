@@ -1,5 +1,7 @@
 """Tractor's `spool` and `jspool`, by which a script becomes a job."""
 
+import asyncio
+
 from fastapi import APIRouter, Request, Response
 from starlette.requests import ClientDisconnect
 
@@ -75,6 +77,7 @@ async def script_in(request: Request, defaults: Options, overrides: Options) -> 
         raise TooLarge(TOO_LONG)
     if size > 2**20:
         waits_on_purpose(request.scope)
-    content, quoting = b"".join(pieces), services_of(request).farm.settings.tractor.quoting_mode
+    content = await asyncio.to_thread(b"".join, pieces) if size > 2**20 else b"".join(pieces)
+    quoting = services_of(request).farm.settings.tractor.quoting_mode
     pieces.clear()
     return await compiled(compile_job, content, quoting, defaults, overrides)

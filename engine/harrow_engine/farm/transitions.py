@@ -2,10 +2,11 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from itertools import pairwise
+from itertools import chain, pairwise
 
 from harrow_engine.farm.farm import HARROW, Farm
-from harrow_engine.graph.tasks import ACTIVE, BLOCKED, DONE, ERROR, READY, State, stretches_by
+from harrow_engine.graph.nodes import NO_COMMAND
+from harrow_engine.graph.tasks import ACTIVE, BLOCKED, DONE, ERROR, READY, TASKS_AT_ONCE, State
 from harrow_engine.state.job import Job
 from harrow_engine.timers import Slice
 
@@ -18,10 +19,11 @@ def move(farm: Farm, job: Job, tid: int, state: State, reason: str) -> None:
     if state >= DONE:
         job.histories.pop(tid, None)
         if not was_met:
-            step = job.tasks.step(tid)
-            release(farm, job, job.tasks.dependants(tid, whole_steps=not (step and step.unmet)) + _scouted(job, tid))
+            release(farm, job, job.tasks.around_dependants(tid) + _scouted(job, tid))
     elif was_met:
-        _block_dependants(farm, job, tid)
+        step = job.tasks.step(tid)
+        dependants = job.tasks.dependants(tid, whole_steps=not step or step.unmet == 1)
+        do_chore(farm, job, _block(farm, job, chain(_scouted(job, tid), dependants)))
 
 
 def settle(farm: Farm, job: Job, tid: int, reason: str) -> None:
@@ -54,44 +56,83 @@ def _set(farm: Farm, job: Job, tid: int, state: State, count: int = 1) -> None:
 
 def release(farm: Farm, job: Job, candidates: Iterable[range]) -> None:
     """Unblock those of `candidates` that wait for nothing any more. What one slice leaves is done in later turns."""
-    behind = bool(job.unreleased)
+    behind = bool(job.unreleased or job.chores)
     job.unreleased += candidates
     if job.unreleased and not behind:
         release_some(farm, job, farm.begin_slice())
 
 
+def do_chore(farm: Farm, job: Job, chore: Iterator[None]) -> None:
+    """Do work that takes tasks out of the running, and that yields wherever it can pause.
+
+    What one slice leaves is done in later turns, and until then the job starts nothing and releases nothing.
+    """
+    behind = bool(job.unreleased or job.chores)
+    job.chores.append(chore)
+    if not behind:
+        release_some(farm, job, farm.begin_slice())
+    elif not job.doing_chores:  # with no release, which could take the caller's own task from under it
+        _finish_chores(farm, job, farm.begin_slice())
+
+
+def _finish_chores(farm: Farm, job: Job, over: Slice) -> bool:
+    """Return whether the slice was enough."""
+    job.doing_chores = True
+    try:
+        while job.chores and not any(over() for _ in job.chores[0]):
+            del job.chores[0]
+    finally:
+        job.doing_chores = False
+    if job in farm.index.jobs:
+        farm.index.tree.rerank(job)
+    return not job.chores
+
+
 def release_some(farm: Farm, job: Job, over: Slice) -> None:
+    if job.chores and not _finish_chores(farm, job, over):
+        farm.backlog[job] = None
+        return
     pending = job.unreleased
     while pending:  # not recursion: tasks without commands can form a long chain
         candidates = pending.pop()
-        for stretch in job.tasks.unblocked(candidates):
-            if stretch:
-                _unblock(farm, job, stretch)
-            if stretch.stop < candidates.stop and over():
-                pending.append(range(stretch.stop, candidates.stop))
+        for reached in _unblock(farm, job, candidates):
+            if reached < candidates.stop and over():
+                pending.append(range(reached, candidates.stop))
                 break
         if pending and over():
             farm.backlog[job] = None
             return
 
 
-def _unblock(farm: Farm, job: Job, stretch: range) -> None:
-    for tids in alike(job, stretch):
-        tid = tids.start
-        if (tid >= job.tasks.first_node or not tid) and job.next_command(tid) is None:
-            _set(farm, job, tid, DONE)
-            if job.histories.pop(tid, None):
-                farm.changes.tasks[job, tid] = "the tasks that it added are done"
-            job.unreleased += job.tasks.dependants(tid)
-        elif tid in job.histories and job.histories[tid].not_before > farm.steady():
-            _delay(farm, job, tid)
-        else:
-            _set(farm, job, tid, READY, len(tids))
+def _unblock(farm: Farm, job: Job, candidates: range) -> Iterator[int]:
+    """Yield, after each piece, the tid from which the candidates are yet to be looked at."""
+    for stretch in job.tasks.unblocked(candidates):
+        if not stretch:
+            yield stretch.stop
+            continue
+        for tids in alike(job, stretch):
+            tid = tids.start
+            if _has_no_command_left(job, tid):
+                _set(farm, job, tid, DONE)
+                if job.histories.pop(tid, None):
+                    farm.changes.tasks[job, tid] = "the tasks that it added are done"
+                job.unreleased += job.tasks.around_dependants(tid)
+            elif tid in job.histories and job.histories[tid].not_before > farm.steady():
+                _delay(farm, job, tid)
+            else:
+                _set(farm, job, tid, READY, len(tids))
+            yield tids.stop
+
+
+def _has_no_command_left(job: Job, tid: int) -> bool:
+    if tid and tid not in job.histories:
+        return job.tasks.is_group(tid)
+    return (tid >= job.tasks.first_node or not tid) and job.next_command(tid) is None
 
 
 def resume(farm: Farm, job: Job) -> None:
     """Make ready whatever waits for nothing."""
-    release(farm, job, _all_tids(job))
+    release(farm, job, job.all_tids())
     review(farm, job)
 
 
@@ -102,8 +143,8 @@ def alike(job: Job, stretch: range) -> list[range]:
     if stretch.start < job.tasks.first_node:
         return _apart_from_histories(job, stretch)
     pieces: list[range] = []
-    for options, run in stretches_by(stretch, job.tasks.first_options(stretch)):
-        separate = options is None or job.memo.marks or job.memo.edits
+    for kind, run in job.tasks.by_kind(stretch):
+        separate = kind == NO_COMMAND or job.memo.marks or job.memo.edits
         pieces += [range(tid, tid + 1) for tid in run] if separate else _apart_from_histories(job, run)
     return pieces
 
@@ -118,23 +159,25 @@ def _apart_from_histories(job: Job, stretch: range) -> list[range]:
     return [piece for piece in (*pieces, range(start, stretch.stop)) if piece]
 
 
-def _ready_pieces(job: Job, stretch: range) -> Iterator[range]:
-    return (piece for run in job.tasks.runs(READY, stretch) for piece in alike(job, run))
-
-
-def _block_dependants(farm: Farm, job: Job, tid: int) -> None:
+def _block(farm: Farm, job: Job, dependants: Iterable[range]) -> Iterator[None]:
     """A task is to run again, so whatever needs it and has not started must wait again."""
-    undone = [tid]
-    while undone:
-        need = undone.pop()
-        step = job.tasks.step(need)
-        for tids in _scouted(job, need) + job.tasks.dependants(need, whole_steps=not step or step.unmet == 1):
-            job.delayed -= {delayed for delayed in job.delayed if delayed in tids}
-            for piece in _ready_pieces(job, tids):
-                _set(farm, job, piece.start, BLOCKED, len(piece))
-            if job.tasks.is_group(tids.start) and job.tasks.states[tids.start] == DONE:
-                _set(farm, job, tids.start, BLOCKED)
-                undone.append(tids.start)
+    tasks, undone = job.tasks, list[int]()
+    while True:
+        for stretch in dependants:
+            for start in range(stretch.start, stretch.stop, TASKS_AT_ONCE):
+                tids = range(start, min(start + TASKS_AT_ONCE, stretch.stop))
+                if job.delayed:
+                    job.delayed.difference_update(tids)
+                for piece in [piece for run in tasks.runs(READY, tids) for piece in alike(job, run)]:
+                    _set(farm, job, piece.start, BLOCKED, len(piece))
+                done = tasks.runs(DONE, tids) if start >= tasks.first_node else []
+                for group in filter(tasks.is_group, chain.from_iterable(done)):
+                    _set(farm, job, group, BLOCKED)
+                    undone.append(group)
+                yield
+        if not undone:
+            return
+        dependants = tasks.dependants(undone.pop())
 
 
 def _scouted(job: Job, tid: int) -> list[range]:
@@ -167,14 +210,8 @@ def requirement_changing(farm: Farm, job: Job, tid: int) -> Iterator[None]:
 def refile(farm: Farm, job: Job) -> None:
     """File a job's ready tasks anew, after a change to what they require."""
     farm.index.clear_ready(job)
-    job.tasks.block_ready()
-    job.unreleased.clear()
-    release(farm, job, _all_tids(job))
-
-
-def _all_tids(job: Job) -> list[range]:
-    """Last first, since `release` takes them from the end."""
-    return [*reversed(job.tasks.stretches()), range(1)]
+    job.block_ready()
+    release_some(farm, job, farm.begin_slice())
 
 
 def set_halted(farm: Farm, job: Job, reason: str) -> None:
@@ -185,7 +222,7 @@ def set_halted(farm: Farm, job: Job, reason: str) -> None:
 
 def review(farm: Farm, job: Job) -> None:
     """Work out from the tasks' states whether the job has ended, so that no ending hangs on one event."""
-    if job.unreleased or job.acting or job.fault:
+    if job.unreleased or job.chores or job.acting or job.fault:
         return  # it is reviewed when that is over
     counts, states = job.tasks.counts, job.tasks.states
     working = bool(counts[ACTIVE]) or _has_work_to_come(job)

@@ -6,14 +6,14 @@ Tasks 1 to n are derived from steps; any after those are listed nodes. Task 0 st
 import re
 from array import array
 from bisect import bisect_right
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from enum import IntEnum
-from itertools import groupby
+from itertools import chain, groupby
 
 from harrow.frames import describe_frames
 from harrow.resources.job import Step
-from harrow_engine.graph.nodes import COMMANDS, NEEDS, PARENT, TITLE, Command, Fragment, Node, NodeOptions
+from harrow_engine.graph.groups import runs_in
+from harrow_engine.graph.nodes import NEEDS, NO_COMMAND, TITLE, Command, Fragment, Node, NodeOptions
 from harrow_engine.graph.steps import StepTasks, lay_out
 
 
@@ -58,14 +58,13 @@ class Tasks:
         self.states[0] = DETACHED
         self.attempts = array("I", [0]) * self.first_node
         self.counts = [self.first_node - 1, 0, 0, 0, 0, 0, 0]  # by state, without task 0
-        self.nodes: list[Node] = []
         self.closing: tuple[Command, ...] = ()
         self.last_cid = 0
+        self.fragments: list[Fragment] = []
         self._fragment_starts: list[int] = []
-        self._fragment_options: list[list[NodeOptions]] = []
-        self._added_needs: defaultdict[int, list[int]] = defaultdict(list)
-        self._node_dependants: defaultdict[int, list[int]] = defaultdict(list)
-        self._node_unmet: list[int] = []
+        self._added_by: list[int] = []  # for each fragment, the task that waits for its topmost nodes, or 0
+        self._added: dict[int, list[int]] = {}  # the numbers of those fragments, by that task
+        self._node_unmet = array("I")
 
     @property
     def tids(self) -> range:
@@ -74,39 +73,45 @@ class Tasks:
     def add(self, fragment: Fragment, parent: int = 0) -> range:
         """Append blocked tasks, whose needs are among themselves. `parent` then waits for the topmost ones."""
         added = range(len(self.states), len(self.states) + len(fragment.nodes))
-        self.nodes += fragment.nodes
         self.closing = self.closing or fragment.closing
         self.states += bytes(len(added))
         self.attempts += array("I", [0]) * len(added)
         self.counts[BLOCKED] += len(added)
-        self._fragment_starts.append(added.start)
-        self._fragment_options.append(fragment.options)
-        self._node_unmet += [len(node[NEEDS]) for node in fragment.nodes]
-        last_cids = [node[COMMANDS][-1][0] for node in fragment.nodes if node[COMMANDS]]
-        self.last_cid = max([self.last_cid, *last_cids, *(command[0] for command in fragment.closing)])
-        for tid, node in zip(added, fragment.nodes, strict=True):
-            for need in node[NEEDS]:
-                self._node_dependants[need].append(tid)
-            if parent and node[PARENT] not in added:
-                self._added_needs[parent].append(tid)
-                self._node_dependants[tid].append(parent)
-                self._node_unmet[parent - self.first_node] += 1
+        self._node_unmet += fragment.need_counts
+        self.last_cid = max(self.last_cid, fragment.last_cid)
+        if parent:
+            self._added.setdefault(parent, []).append(len(self.fragments))
+            self._node_unmet[parent - self.first_node] += len(fragment.topmost)
+        self._added_by.append(parent)
+        self.fragments.append(fragment)
+        self._fragment_starts.append(added.start)  # last, since a search may be reading on a thread
         return added
 
     def step(self, tid: int) -> StepTasks | None:
         return self.steps[bisect_right(self._step_starts, tid) - 1] if 0 < tid < self.first_node else None
 
+    def _locate(self, tid: int) -> tuple[Fragment, int]:
+        """Return a node's fragment, and its place there."""
+        number = bisect_right(self._fragment_starts, tid) - 1
+        return self.fragments[number], tid - self._fragment_starts[number]
+
     def node(self, tid: int) -> Node:
-        return self.nodes[tid - self.first_node] if tid else ("closing commands", 0, (), self.closing, None)
+        if not tid:
+            return "closing commands", 0, (), self.closing, None
+        fragment, place = self._locate(tid)
+        return fragment.nodes[place]
 
-    def options(self, tid: int) -> list[NodeOptions]:
+    def options(self, tid: int) -> Sequence[NodeOptions]:
         """The list that a node's commands index."""
-        return self._fragment_options[bisect_right(self._fragment_starts, tid or self.first_node) - 1]
+        return (self._locate(tid)[0] if tid else self.fragments[0]).options
 
-    def first_options(self, tids: range) -> Iterator[int | None]:
-        """For each node, what tells the options of its first command from others', or None if it has no command."""
-        for tid, node in zip(tids, self.nodes[tids.start - self.first_node : tids.stop - self.first_node], strict=True):
-            yield id(self.options(tid)[node[COMMANDS][0][2]]) if node[COMMANDS] else None
+    def by_kind(self, tids: range) -> Iterator[tuple[object, range]]:
+        """Cut nodes wherever the kind of their first command changes, and yield each stretch after that kind."""
+        while tids:
+            fragment, place = self._locate(tids.start)
+            kinds = fragment.first_kinds[place : place + len(tids)]
+            yield from stretches_by(tids, kinds)
+            tids = tids[len(kinds) :]
 
     def title(self, tid: int) -> str:
         if (step := self.step(tid)) is None:
@@ -116,7 +121,10 @@ class Tasks:
 
     def is_group(self, tid: int) -> bool:
         """Whether it has no commands, and is therefore done exactly when its needs are."""
-        return tid >= self.first_node and not self.node(tid)[COMMANDS]
+        if tid < self.first_node:
+            return False
+        fragment, place = self._locate(tid)
+        return fragment.first_kinds[place] == NO_COMMAND
 
     def runs(self, state: State, tids: range) -> list[range]:
         """The stretches of `tids` that are in `state`."""
@@ -140,12 +148,36 @@ class Tasks:
         if change := (old >= DONE) - (state >= DONE):
             if step := self.step(tid):
                 step.unmet += change * count
-            for dependant in self._node_dependants.get(tid, ()):
-                self._node_unmet[dependant - self.first_node] += change
+                return
+            start, places, parent = self._node_dependants(tid)
+            unmet, offset = self._node_unmet, start - self.first_node
+            for place in places:
+                unmet[offset + place] += change
+            if parent:
+                unmet[parent - self.first_node] += change
+
+    def end_all(self, state: State) -> None:
+        """Put every task in one state, when all are blocked and none was added. A job without any has task 0."""
+        count = len(self.tids)
+        self.states[bool(count) :] = bytes([state]) * (count or 1)
+        self.counts[BLOCKED], self.counts[state] = 0, count
+        if state >= DONE:
+            self._node_unmet = array("I", [0]) * len(self._node_unmet)
+            for step in self.steps:
+                step.unmet = 0
+
+    def _node_dependants(self, tid: int) -> tuple[int, Sequence[int], int]:
+        """Return the first tid of a node's fragment, the places there that need it, and any other task that does."""
+        number = bisect_right(self._fragment_starts, tid) - 1
+        fragment, start = self.fragments[number], self._fragment_starts[number]
+        parent = self._added_by[number]
+        return start, fragment.dependants[tid], parent if parent and fragment.parents[tid - start] < start else 0
 
     def needs(self, tid: int) -> Iterator[range]:
         if (step := self.step(tid)) is None:
-            yield from (range(need, need + 1) for need in (*self.node(tid)[NEEDS], *self._added_needs.get(tid, ())))
+            starts, numbers = self._fragment_starts, self._added.get(tid, ())
+            added = (starts[number] + place for number in numbers for place in self.fragments[number].topmost)
+            yield from (range(need, need + 1) for need in chain(self.node(tid)[NEEDS], added))
             return
         for upstream, window in step.needs:
             yield from upstream.near(step.frames(tid), window.before, window.after) if window else [upstream.tids]
@@ -183,10 +215,13 @@ class Tasks:
                 return max((others.stop for each in held for others in each if tid in others), default=tid + 1)
         return tid
 
-    def dependants(self, tid: int, whole_steps: bool = True) -> list[range]:
+    def dependants(self, tid: int, whole_steps: bool = True) -> Iterable[range]:
         """The tasks that need this one; without `whole_steps`, not those that need all of its step."""
+        if not tid:
+            return ()
         if (step := self.step(tid)) is None:
-            return [range(dependant, dependant + 1) for dependant in self._node_dependants.get(tid, ())]
+            start, places, parent = self._node_dependants(tid)
+            return chain(runs_in(places, start, TASKS_AT_ONCE), [range(parent, parent + 1)] if parent else ())
         found: list[range] = []
         for downstream, window in step.dependants:
             if window:
@@ -194,6 +229,17 @@ class Tasks:
             elif whole_steps:
                 found.append(downstream.tids)
         return found
+
+    def around_dependants(self, tid: int) -> list[range]:
+        """Return a few ranges that hold every task that may be free to run, now that this one holds none up."""
+        if tid < self.first_node:
+            return list(self.dependants(tid, whole_steps=not ((step := self.step(tid)) and step.unmet)))
+        start, places, parent = self._node_dependants(tid)
+        if len(places) > TASKS_AT_ONCE:
+            found = [range(start + places[0], start + places[-1] + 1)]
+        else:
+            found = list(runs_in(places, start, TASKS_AT_ONCE)) if places else []
+        return [*found, range(parent, parent + 1)] if parent else found
 
     def unblocked(self, tids: range) -> Iterator[range]:
         """Yield, in order, the blocked tasks among `tids` whose needs are met. `tids` are nodes, or of one step.

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from harrow import resources
-from harrow.placeholders import frame_variables, substitute
+from harrow.placeholders import for_each_frame, frame_variables, substitute
 from harrow.resources.common import GROUP
 from harrow.resources.job import Execution, JobSpec, Phase, Step
 from harrow.service import all_of
@@ -25,6 +26,7 @@ Key = tuple[str, int, int]  # the job's UID, the tid, and the attempt
 
 LOCK_ANNOTATION = f"{GROUP}/locked-by"
 UNKNOWN_OWNER = "nobody"
+_KNOWN_OPTIONS = 2**15  # whose requirements a job remembers; a script's commands may each have their own
 _CLOSING = {"done": ("always", "done", "cleanup"), "error": ("always", "error"), "deleted": ("cleanup",)}
 
 
@@ -60,6 +62,7 @@ class Memo:
     marks: dict[str, str] = field(default_factory=dict)  # blade names; see NodeOptions
     edits: dict[str, dict[str, Any]] = field(default_factory=dict)  # to listed commands, by cid
     approved: list[str] = field(default_factory=list)  # steps that no longer wait for their scouts
+    detaching: list[tuple[int, int]] = field(default_factory=list)  # added tids, from and before, yet to be detached
     halted: str = ""  # why it stopped itself
     paused_at: float = 0
     logs_removed: float = 0  # when
@@ -116,6 +119,8 @@ class Job(Contender):
         self.streak: tuple[object, int] = None, 0  # how its last tasks failed, and how many in a row
         self.expectation = Expectation()
         self.unreleased: list[range] = []  # tasks that may wait for nothing any more, and are yet to be looked at
+        self.chores: list[Iterator[None]] = []  # see transitions.do_chore
+        self.doing_chores = False  # at this moment, so one that causes another leaves it for later
         self.acting: Acting | None = None
         self.archived = False  # it has ended, and the store lists it, so it need not stay in memory
         self.fault = ""  # why it is set aside
@@ -150,6 +155,15 @@ class Job(Contender):
         if self.ended is not None:
             return "Failed" if self.failed else "Succeeded"
         return "Paused" if self.spec.paused else "Pending" if self.started is None else "Running"
+
+    def block_ready(self) -> None:
+        """Make every ready task blocked, and have all tasks looked at again. Its lanes must be gone."""
+        self.tasks.block_ready()
+        self.unreleased[:] = self.all_tids()
+
+    def all_tids(self) -> list[range]:
+        """Last first, since `unreleased` is taken from its end."""
+        return [*reversed(self.tasks.stretches()), range(1)]
 
     def history(self, tid: int) -> History:
         """Change it only while the task is not ready, since a ready task is filed under its requirement."""
@@ -189,6 +203,8 @@ class Job(Contender):
         # The options are kept beside the result, so that their id cannot pass to another object.
         known = self._requirements.get(id(command.options))
         if not known:
+            if len(self._requirements) >= _KNOWN_OPTIONS:
+                self._requirements.clear()
             known = self._requirements[id(command.options)] = command.options, self.requirement_of(command.options)
         history, capacity = self.histories.get(tid), known[1].capacity
         if history and history.memory > capacity.memory:
@@ -217,9 +233,8 @@ class Job(Contender):
             return []
         if (frames := step.frames(tid)) is None:
             return command.options.outputs
-        variables = frame_variables(frames, chunked=True)
-        each = [variables | {"FRAME": str(frame)} for frame in frames]
-        return list(dict.fromkeys(substitute(path, values) for values in each for path in command.options.outputs))
+        each = for_each_frame(command.options.outputs, frames)
+        return list(dict.fromkeys(chain.from_iterable(zip(*each, strict=True))))
 
     def launch(self, tid: int, command: Command) -> tuple[list[str], dict[str, str]]:
         """The argv and the environment, with the task's frames filled in."""

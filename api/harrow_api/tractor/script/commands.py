@@ -3,8 +3,17 @@
 from typing import Any, NamedTuple
 
 from harrow.errors import Invalid
+from harrow.service import Services
 from harrow_api.tractor.script import tcl
-from harrow_api.tractor.script.statements import MAX_COMMANDS, TOO_MANY, Notes, Options, Statement
+from harrow_api.tractor.script.statements import (
+    MAX_COMMANDS,
+    MAX_KINDS,
+    TOO_MANY,
+    TOO_MANY_KINDS,
+    Notes,
+    Options,
+    Statement,
+)
 from harrow_api.tractor.script.values import TRUTHS, Values, present
 from harrow_engine.graph.nodes import Command, NodeOptions
 
@@ -31,9 +40,12 @@ class Commands:
         self.options: list[NodeOptions] = []
         self.followed: set[str] = set()  # the ids that -refersto names
         self.task_services: dict[str, str] = {}  # by id
+        self.environment_keys: dict[str, None] = {}
         self.last_cid = first_cid - 1
         self._halve_backslashes = halve_backslashes
         self._notes = notes
+        self._kinds: set[tuple[Any, ...]] = set()
+        self._services = Services()
         self._known: dict[tuple[Any, ...], int] = {}
         self._unlabelled: dict[tuple[Any, ...], NodeOptions] = {}
 
@@ -116,7 +128,16 @@ class Commands:
             ),
         )
         values.note_unread(self._notes)
-        return NodeOptions.parse(fields)
+        options = NodeOptions.parse(fields)
+        self.environment_keys |= dict.fromkeys(options.attributes.get("envkey", ()))
+        self._count_kind(options)
+        return options
+
+    def _count_kind(self, options: NodeOptions) -> None:
+        self._kinds.add((options.service, options.slots, *options.optional_limits))
+        if len(self._kinds) > MAX_KINDS:
+            raise Invalid(TOO_MANY_KINDS)
+        self._services.add(options.service)
 
     def _resume_codes(self, condition: list[str]) -> list[int]:
         if condition[:1] == ["exitcode"]:

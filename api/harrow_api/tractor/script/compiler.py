@@ -25,6 +25,7 @@ class Script(NamedTuple):
     attributes: dict[str, str]
     notes: Notes
     fragment: Fragment
+    environment_keys: list[str]  # that its commands ask for
 
 
 def compile_job(content: bytes, quoting: str, defaults: Options, overrides: Options) -> Script:
@@ -56,11 +57,10 @@ def compile_expansion(
             serial = Values("Job", options, False).flag("-serialsubtasks")
             statements = options.get("-subtasks", [])
         builder.add_tasks(statements, 0, parent, serial)
-        nodes, node_options, _ = builder.finish([], serial)
-        if not nodes:
+        fragment = builder.finish([], serial, {"id": EXPANDED_ID})
+        if not fragment.nodes:
             raise Fault(0, "it holds no Task")
-    nodes = [(*node[:4], (node[4] or {}) | {"id": EXPANDED_ID}) for node in nodes]
-    return Script({}, {}, builder.notes, Fragment(nodes, node_options))
+    return Script({}, {}, builder.notes, fragment, [])
 
 
 @contextmanager
@@ -102,7 +102,9 @@ def _job(builder: GraphBuilder, statement: Statement, defaults: Options, overrid
         values.take(body)
     values.note_unread(builder.notes)
     fragment = builder.finish(closing, serial)
-    return Script(spec, attributes | {"maxcid": str(builder.last_cid)}, builder.notes, fragment)
+    return Script(
+        spec, attributes | {"maxcid": str(builder.last_cid)}, builder.notes, fragment, builder.environment_keys
+    )
 
 
 def _closing_commands(builder: GraphBuilder, values: Values, statement: Statement, options: Options) -> list[Command]:

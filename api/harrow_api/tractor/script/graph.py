@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from harrow.errors import Invalid
-from harrow.resources.job import MAX_TASKS
+from harrow.errors import Invalid, TooLarge
+from harrow.resources.job import MAX_LAUNCH_BYTES, MAX_TASKS
 from harrow_api.tractor.script.census import check_size
 from harrow_api.tractor.script.commands import Commands, Defaults
 from harrow_api.tractor.script.instances import Instance, link_instances
@@ -13,10 +13,15 @@ from harrow_api.tractor.script.reader import read_statements
 from harrow_api.tractor.script.statements import (
     COMMANDS,
     MAX_COMMANDS,
+    MAX_COMPILED_BYTES,
     MAX_DEPTH,
+    MAX_TASK_COMMANDS,
     MAX_WAITS,
+    TASK_TOO_LONG,
     TOO_DEEP,
+    TOO_LONG_COMPILED,
     TOO_MANY,
+    TOO_MANY_IN_TASK,
     TOO_MANY_WAITS,
     Fault,
     Notes,
@@ -61,6 +66,10 @@ class GraphBuilder:
     def last_cid(self) -> int:
         return self._commands.last_cid
 
+    @property
+    def environment_keys(self) -> list[str]:
+        return list(self._commands.environment_keys)
+
     def resolved(self, statement: Statement) -> Statement:
         return self.substitution.apply(statement) if self.substitution else statement
 
@@ -71,8 +80,10 @@ class GraphBuilder:
         walk_through(self._walk(statements, _Parent(parent, serial, ())))
 
     def commands(self, options: Options, body: str, place: Place, defaults: Defaults) -> list[Command]:
-        compiled = []
-        for statement in self._statements(options.get(body, ""), place):
+        compiled, statements = [], self._statements(options.get(body, ""), place)
+        if len(statements) > MAX_TASK_COMMANDS:
+            raise Fault(place, TOO_MANY_IN_TASK)
+        for statement in statements:
             try:
                 if statement[0] not in COMMANDS:
                     raise Invalid(f"{statement[0]} cannot stand in {body}, which holds RemoteCmd and Cmd")
@@ -84,7 +95,8 @@ class GraphBuilder:
     def postscript(self, resolved: Statement) -> Command:
         return self._commands.compile(resolved, "-postscript", self.defaults)
 
-    def finish(self, closing: list[Command], serial: bool) -> Fragment:
+    def finish(self, closing: list[Command], serial: bool, of_all: dict[str, Any] | None = None) -> Fragment:
+        """`of_all` holds attributes that every task gets."""
         if self._instances:
             link_instances(self._nodes, self._first_tid, self._ids, self._instances, self.notes, regroup=not serial)
         for name in self._commands.followed & self._ids.keys():
@@ -92,7 +104,14 @@ class GraphBuilder:
             title, parent, needs, commands, attributes = self._nodes[index]
             marked = tuple(self._commands.marked(command, name) for command in commands)
             self._nodes[index] = title, parent, needs, marked, attributes
-        return Fragment(self._nodes, self._commands.options, tuple(closing))
+        if of_all:
+            self._nodes = [(*node[:4], node[4] | of_all if node[4] else of_all) for node in self._nodes]
+        fragment = Fragment(self._nodes, self._commands.options, tuple(closing))
+        if (size := len(fragment.pack())) > MAX_COMPILED_BYTES:
+            raise TooLarge(TOO_LONG_COMPILED)
+        if size > MAX_LAUNCH_BYTES and fragment.largest_part() > MAX_LAUNCH_BYTES:
+            raise TooLarge(TASK_TOO_LONG)
+        return fragment
 
     def _statements(self, body: str | list[Statement], place: Place) -> list[Statement]:
         """A body that was not in braces is still text."""

@@ -4,19 +4,26 @@ from collections.abc import Iterator
 from typing import Any
 
 from harrow.errors import Invalid, TooLarge
-from harrow.resources.job import MAX_TASKS
+from harrow.resources.job import MAX_LAUNCH_BYTES, MAX_STEPS, MAX_TASKS
 
 MAX_BYTES = 256 * 2**20
+MAX_COMPILED_BYTES = 2 * MAX_BYTES  # the store's driver copies them while every other thread waits
 MAX_DEPTH = 1000
 MAX_COMMANDS = 2 * MAX_TASKS
 MAX_WAITS = 4 * MAX_TASKS
+MAX_KINDS = MAX_STEPS  # the scheduler looks at each kind of command as it does at a step
+MAX_TASK_COMMANDS = 10_000  # all of a task's are read whenever one of them starts or ends
 MAX_NOTES = 40
 
 TOO_LONG = f"a script may have at most {MAX_BYTES // 2**20} MB"
 TOO_LONG_IN_FULL = f"{TOO_LONG}, with its loops and variables written out"
+TOO_LONG_COMPILED = f"a script's tasks may take at most {MAX_COMPILED_BYTES // 2**20} MiB once compiled"
+TASK_TOO_LONG = f"one task with its commands, or one command's options, may take {MAX_LAUNCH_BYTES // 2**20} MiB"
 TOO_DEEP = f"a script may have at most {MAX_DEPTH:,} levels of nesting"
 TOO_MANY = f"a job may have at most {MAX_TASKS:,} tasks and {MAX_COMMANDS:,} commands"
 TOO_MANY_WAITS = f"a job's tasks may wait for one another {MAX_WAITS:,} times; put those that many wait for in one Task"
+TOO_MANY_KINDS = f"a script may have {MAX_KINDS:,} different combinations of program, service, tags and slots"
+TOO_MANY_IN_TASK = f"one list of commands may have at most {MAX_TASK_COMMANDS:,}; split it among tasks"
 
 COMMANDS = frozenset({"RemoteCmd", "Cmd", "Command"})
 OPERATORS = ("Job", "Task", "RemoteCmd", "Cmd", "Command", "Instance", "Iterate", "Assign")
@@ -53,7 +60,8 @@ class Fault(Exception):
         self.place = place
 
     def located(self, text: str) -> Invalid | TooLarge:
-        kind = TooLarge if str(self) in (TOO_DEEP, TOO_MANY, TOO_MANY_WAITS, TOO_LONG_IN_FULL) else Invalid
+        limits = TOO_DEEP, TOO_MANY, TOO_MANY_WAITS, TOO_MANY_KINDS, TOO_MANY_IN_TASK, TOO_LONG_IN_FULL
+        kind = TooLarge if str(self) in limits else Invalid
         return kind(f"{describe_place(text, self.place)}: {self}")
 
 
