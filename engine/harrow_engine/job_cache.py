@@ -151,7 +151,7 @@ class JobCache:
         if job.ended is None or farm.jobs.get(job.jid) is not job or (job.fault and not job.archived):
             return False
         awaited = str(job.jid) in farm.awaiting or job.name in farm.awaiting  # so that `why` can say what became of it
-        busy = job.acting or job.unreleased or job in farm.changes.touched
+        busy = job.acting or job.unreleased or job.chores or job in farm.changes.touched
         return not (awaited or busy or any(needs(job) for needs in self.keepers))
 
 

@@ -152,7 +152,7 @@ def set_aside_policy(farm: "Farm", kind: str, name: str, cause: str) -> None:
 def set_aside(farm: "Farm", job: Job, cause: str, to_blame: bool = True) -> None:
     """Roll a job back, and arrange its next try."""
     job.fault = cause
-    job.acting, job.unreleased, job.delayed = None, [], set()
+    job.acting, job.unreleased, job.chores, job.delayed = None, [], [], set()
     _withdraw(farm, farm.changes, job, cause)
     _unfile(farm, job)
     farm.keep(job)

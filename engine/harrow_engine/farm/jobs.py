@@ -55,11 +55,7 @@ def lay_out(spec: JobSpec, script: Fragment | None = None) -> Tasks:
 
 def end_all(tasks: Tasks, phase: str) -> None:
     """Give every task the ending of a job of which only the phase is known."""
-    state = DONE if phase == "Succeeded" else ERROR
-    for step in tasks.steps:
-        tasks.set(step.tids.start, state, len(step.tids))
-    for tid in range(tasks.first_node, tasks.tids.stop) if tasks.tids else [0]:
-        tasks.set(tid, state)
+    tasks.end_all(DONE if phase == "Succeeded" else ERROR)
 
 
 def enrol(farm: Farm, job: Job) -> None:

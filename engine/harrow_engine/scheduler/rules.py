@@ -33,6 +33,8 @@ def farm_obstacle(policy: Policy, running: int) -> Obstacle | None:
 def job_obstacles(job: Job, now: float) -> Iterator[Obstacle]:
     if job.acting:
         yield Obstacle("BeingChanged", job.acting.action)
+    elif job.chores:
+        yield Obstacle("BeingChanged", "retry")
     if job.deleted is not None:
         return  # all that is left of it is its clean-up
     if job.spec.paused:

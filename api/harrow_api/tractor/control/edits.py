@@ -120,7 +120,7 @@ async def _placed(
         placed["branch"] = placement.branch_for(policy, tcl.split_list(attributes["projects"]), directory)
     if "service" in fields:
         await call.services.jobs.open(job)
-        options = job.tasks.options(0) if job.tasks.nodes else []
+        options = job.tasks.fragments[0].kinds if job.tasks.fragments else []
         placed["pool"] = await asyncio.to_thread(placement.pool_for, policy, fields["service"], options, notes)
     keys = tcl.split_list(attributes.get("envkey", ""))
     placement.note_unmatched_keys(policy, placed.get("pool", job.spec.pool), keys, notes)
