@@ -1,5 +1,7 @@
 """Attempts starting, being stopped and ending."""
 
+from collections.abc import Iterator
+
 from harrow_engine.farm import failures, faults, hosts, transitions
 from harrow_engine.farm.changes import Order
 from harrow_engine.farm.failures import Result, Verdict
@@ -188,9 +190,25 @@ def expand(farm: Farm, attempt: Attempt, part: int, parent: int, fragment: Fragm
 
 def _detach(farm: Farm, job: Job, expansions: list[Expansion]) -> None:
     """The command that added these tasks runs again, and will add its own."""
-    while expansions:
-        added = expansions.pop().added
-        expansions += [other for other in job.expansions if other.tid in added]
-        for tid in added:
-            if job.tasks.states[tid] != DETACHED:
-                put(farm, job, tid, DETACHED, "the task that added it runs again")
+    if expansions:
+        job.memo.detaching += [(it.added.start, it.added.stop) for it in expansions]
+        farm.save(job)
+        go_on_detaching(farm, job)
+
+
+def go_on_detaching(farm: Farm, job: Job) -> None:
+    """There may be millions, so the job remembers which are left, and a restart goes on with them."""
+
+    def detach() -> Iterator[None]:
+        while job.memo.detaching:
+            added = range(*job.memo.detaching[0])
+            for tid in added:
+                if job.tasks.states[tid] != DETACHED:
+                    put(farm, job, tid, DETACHED, "the task that added it runs again")
+                yield
+            within = [(it.added.start, it.added.stop) for it in job.expansions if it.tid in added]
+            job.memo.detaching = job.memo.detaching[1:] + within
+            farm.save(job)
+
+    if job.memo.detaching:
+        transitions.do_chore(farm, job, detach())

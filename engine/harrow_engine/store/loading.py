@@ -195,6 +195,7 @@ def install(farm: Farm, job: Job, layout: Layout) -> None:
     for attempt in job.attempts.values():
         attempt.command = _command(job, attempt)
     actions.take_up(farm, job)
+    attempts.go_on_detaching(farm, job)
     if job.memo.awaited:
         jobs.await_other_jobs(farm, job, jobs.met_before(job.spec, job))
     transitions.resume(farm, job)
