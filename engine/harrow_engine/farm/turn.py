@@ -71,6 +71,10 @@ def _start_tasks(farm: Farm, started: list[Attempt]) -> None:
     while farm.index.moved:
         if (job := farm.index.moved.pop()) in farm.index.jobs:
             farm.save(job)
+    if farm.index.unfiled:
+        farm.backlog |= dict.fromkeys(farm.index.unfiled)
+        farm.index.unfiled.clear()
+        _work_off_backlog(farm)
     if farm.index.tree.reshaped:
         resources.date_branches(farm)
     over = farm.begin_slice()

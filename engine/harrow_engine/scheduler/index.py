@@ -7,11 +7,12 @@ from typing import Any
 from harrow.resources.branch import normalise_path
 from harrow.resources.common import Model
 from harrow.resources.limit import LimitSpec
+from harrow.service import is_pattern
 from harrow_engine.policy import Policy, is_automatic
 from harrow_engine.scheduler import rules
 from harrow_engine.scheduler.cohorts import Cohort, CohortKey, Lane
 from harrow_engine.scheduler.limits import Waiters, owner_at_cap
-from harrow_engine.scheduler.profiles import Profile, Traits, is_pattern, matches, matching, names_of
+from harrow_engine.scheduler.profiles import Profile, Traits, matches, matching, names_of
 from harrow_engine.scheduler.tree import Tree
 from harrow_engine.state.blade import Blade
 from harrow_engine.state.branch import Branch, paths_down_to
@@ -21,6 +22,7 @@ from harrow_engine.state.limit import Limit
 from harrow_engine.timers import Timers
 
 _ONE_SLOT = Capacity(1)  # fits any free blade, so none is ever held for it
+LANES_AT_ONCE = 100  # a job with more is filed again in slices
 # What is changed often, or in a crisis. Any other edit has every job filed anew, which stalls a large farm.
 _QUICK: dict[str, Any] = {
     "Tier": {"paused"},
@@ -41,6 +43,7 @@ class Index:
         self.blades: dict[Blade, None] = {}
         self.limits: dict[str, Limit] = {}
         self.moved: list[Job] = []  # to another branch, by a change of policy; the farm has yet to store that
+        self.unfiled: list[Job] = []  # whose tasks were blocked, for the farm to release again in slices
         self.stale = False  # the policy has changed
         self._clear()
 
@@ -125,6 +128,11 @@ class Index:
             job.memo.branch = branch.path
             self.moved.append(job)
         self.tree.enter(job, branch)
+        if len(job.lanes) > LANES_AT_ONCE:
+            while job.lanes:
+                job.lanes.popitem()[1].count = 0
+            job.block_ready()
+            self.unfiled.append(job)
         for lane in job.lanes.values():
             self._file(lane)
 
