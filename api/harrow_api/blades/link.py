@@ -33,6 +33,7 @@ class Link:
         self.engine, self.farm, self.channel, self.blade = engine, engine.farm, channel, blade
         self._closed = False
         self._reports: deque[Any] = deque()
+        self._orders: deque[Order] = deque()  # committed, and yet to be sent
         self._waiting: asyncio.Task[None] | None = None
         self._ahead = 0
 
@@ -97,15 +98,25 @@ class Link:
             return None
 
     def _send(self, orders: list[Order]) -> None:
+        self._orders += orders
+        self._send_some()
+        if _HANG_UP in orders:
+            self.close()
+
+    def _send_some(self) -> None:
+        """A task's launch may take megabytes, so those that one slice leaves are sent in later turns."""
+        over, orders, told = self.farm.begin_slice(), self._orders, list[messages.ToBlade]()
         try:
-            told = list(filter(None, map(self._message_for, orders)))
+            while orders and not self._closed and not (told and orders[0].verb == "run" and over()):
+                if message := self._message_for(orders.popleft()):
+                    told.append(message)
             for frame in messages.frames(told):
                 self.channel.send_frame(frame)
         except Exception:  # the engine's loop is the caller, and must go on for the other blades
             log.exception("cannot give blade %s its orders", self.blade.name)
             self.close()
-        if _HANG_UP in orders:
-            self.close()
+        if orders and not self._closed:
+            self.engine.attend_later(self._send_some)
 
     def _take_reports(self) -> None:
         if self._waiting or self._closed:
