@@ -238,7 +238,7 @@ class Desk:
             await self._create_policy(wanted, who, "edit", patch)
             return
         else:
-            self._check_policy(wanted)
+            await self._check_policy(wanted)
         is_aside = job.fault if job else (current.kind, subject(current)) in self.farm.policy.faults
         if not (changes["spec"] or back["metadata"] or is_aside):
             return
@@ -262,15 +262,15 @@ class Desk:
             return job
         raise NotFound("the job has been deleted")
 
-    def _check_policy(self, resource: Resource) -> None:
-        self.farm.policy.check(resource)
+    async def _check_policy(self, resource: Resource) -> None:
+        await asyncio.to_thread(self.farm.policy.check, resource)
         holder = self.farm.policy.resource(resource.kind, subject(resource))
         if holder and holder.name != resource.name and not is_automatic(holder):
             raise Conflict(f"spec.path: Branch {holder.name} already describes {subject(resource)}; edit or delete it")
 
     async def _create_policy(self, resource: Resource, who: Principal, action: str, fields: dict[str, Any]) -> None:
         self.engine.check_store()
-        self._check_policy(resource)
+        await self._check_policy(resource)
         await self._write(
             resource, partial(self.specs.create, _as_new(resource)), self._remove, who, action, _brief(fields)
         )

@@ -72,6 +72,8 @@ class Intake:
             if isinstance(resource, kinds.Job):
                 async with self.purge_lock(jid) if (jid := _earlier_jid(resource)) else nullcontext():
                     return await self._accept_job(resource)
+            if resource.kind == "Pool":  # its template may be large
+                await asyncio.to_thread(self.farm.policy.check, resource)
             known = self.current(resource.kind, resource.name)
             if not (known and known.metadata.uid == resource.metadata.uid and _is_older(resource, known)):
                 with faults.boundary(self.farm, may_refuse=True):

@@ -62,6 +62,7 @@ class Policy:
         self.resources: dict[str, dict[str, Resource]] = {kind: {} for kind in _SPECS}  # by name
         self._claims: dict[tuple[str, str], dict[str, Resource]] = {}  # by kind and subject, then by name
         self.faults: dict[tuple[str, str], str] = {}  # by kind and subject: why it is set aside
+        self._checked: tuple[Resource, object, Model] | None = None  # the last, with its base and the outcome
         self.configure(settings)
 
     def configure(self, settings: Settings) -> None:
@@ -110,7 +111,22 @@ class Policy:
         return cause
 
     def check(self, resource: Resource) -> None:
-        _layered(resource.kind, subject(resource), self._base[resource.kind].get(subject(resource)), resource)
+        """A thread may call it first, which spares `put` the work."""
+        self._spec_with(resource)
+
+    def _spec_with(self, resource: Resource) -> Model:
+        base = self._base[resource.kind].get(subject(resource))
+        if checked := self._checked:
+            known, its_base, spec = checked
+            same = known.spec is resource.spec and (known.name, is_automatic(known)) == (
+                resource.name,
+                is_automatic(resource),
+            )
+            if same and its_base is base:
+                return spec
+        spec = _layered(resource.kind, subject(resource), base, resource)
+        self._checked = resource, base, spec
+        return spec
 
     def put(self, resource: Resource) -> None:
         self.check(resource)
@@ -137,7 +153,7 @@ class Policy:
         if base is None and resource is None:
             del self.specs[kind][name]
         else:
-            self.specs[kind][name] = _layered(kind, name, base, resource)
+            self.specs[kind][name] = self._spec_with(resource) if resource else _layered(kind, name, base, None)
 
 
 def _layered(kind: str, name: str, base: dict[str, Any] | None, resource: Resource | None) -> Model:

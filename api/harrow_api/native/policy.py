@@ -1,9 +1,10 @@
 """Pools, branches, tiers and limits. Each is shown as it is in force, built-in ones too."""
 
-from typing import Any
+import asyncio
+from typing import Annotated, Any
 
 from fastapi import APIRouter, Request, Response
-from pydantic import Field
+from pydantic import Field, SkipValidation
 
 from harrow import replies, resources
 from harrow.errors import Forbidden
@@ -53,12 +54,12 @@ def _add_routes(kind: str) -> None:
         request: Request, response: Response, name: str, manifest: resources.Resource, who: Admin
     ) -> replies.Manifest:
         """Create it (201), or give it this spec."""
-        services = services_of(request)
+        services, manifest = services_of(request), await asyncio.to_thread(resources.KINDS[kind].parse, manifest)
         check_name(manifest, name)
         response.status_code = 201 if await services.desk.apply(manifest, who) else 200
         return _shown(services, kind, name)
 
-    apply.__annotations__["manifest"] = resources.KINDS[kind]
+    apply.__annotations__["manifest"] = Annotated[resources.KINDS[kind], SkipValidation]  # a thread validates it
     router.put(**one, name=f"apply_{word}")(apply)
 
     @router.patch(**one, name=f"edit_{word}")
