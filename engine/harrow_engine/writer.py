@@ -74,7 +74,8 @@ class Writer:
         """Handing a few rows to the thread takes longer than writing them to a fast local disk."""
         if self.trouble or not self._database.is_local or (self._latest and not self._latest.done()):
             return False
-        return self.last_seconds < QUICK_SECONDS and len(batch) <= FEW_ROWS
+        small = len(batch) <= FEW_ROWS and "expansion" not in batch.rows  # which holds a whole script
+        return small and self.last_seconds < QUICK_SECONDS
 
     def close(self) -> None:
         self._thread.shutdown()
