@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from urllib.parse import quote
 
+from harrow.errors import Invalid
 from harrow_api.tractor.admission import access, trust
 from harrow_api.tractor.control import config, shapes
 from harrow_api.tractor.control.calls import Answer, Call
@@ -20,6 +21,7 @@ from harrow_api.tractor.wire import encoded_reply
 from harrow_engine.farm import actions
 from harrow_engine.farm.farm import HARROW
 from harrow_engine.graph.nodes import PARENT
+from harrow_engine.graph.tasks import DETACHED
 from harrow_engine.logs import fill_template
 from harrow_engine.state.job import Job
 from harrow_engine.store import archive
@@ -51,6 +53,8 @@ async def _job_entry(call: Call, with_tree: bool) -> Answer:
     if not (job := await call.services.jobs.find(jid)) or job.jid != jid:
         return {}
     await call.services.jobs.open(job)
+    if with_tree and sum(job.counts[:DETACHED]) > scan.MAX_ROWS:  # the search would take seconds to say so
+        raise Invalid(f"more than {scan.MAX_ROWS:,} rows match; search the job's tasks in place of its tree")
     closing = [command[0] for command in job.tasks.closing]
     [data] = await scan.run(engine, Search(JOBS, shapes.job, of_job(JOBS, jid), with_deleted=True))
     notes = [
