@@ -4,6 +4,7 @@
 """
 
 import asyncio
+import random
 import re
 import sys
 import tempfile
@@ -71,7 +72,7 @@ class Blades:
                     await socket.send(messages.pack([hello | {"attempts": held}]))
                     self._sockets[name] = socket
                     await self._listen(name, socket)
-            await asyncio.sleep(0.5)
+            await asyncio.sleep(random.uniform(0.5, 2))  # as a real one does
 
     async def _listen(self, name, socket):
         while True:
@@ -140,7 +141,7 @@ def services(wildcards=0):
 
 def launches():
     outputs = [f"/{'o' * 30}/{number}.$(FRAME:4).exr" for number in range(6)]
-    return job(steps=[step("a", "1-2000000", chunk=10_000, outputs=outputs, command=["r", *["$(FRAMES:7)"] * 10])])
+    return job(steps=[step("a", "1-3000000", chunk=10_000, outputs=outputs, command=["r", *["$(FRAMES:7)"] * 10])])
 
 
 def iterate(count, template):
@@ -154,7 +155,7 @@ def script(tasks, options=""):
 def literal():
     """Return nearly 256 MiB, as the authoring API writes it."""
     command = "RemoteCmd {{prman -Progress -t:4 /projects/{0}/rib/frame.{1}.rib}} -service PixarRender -tags prman"
-    lines = (f"Task {{frame {it}}} -cmds {{{command.format('shot' * 30, it)}}}" for it in range(1_100_000))
+    lines = (f"Task {{frame {it}}} -cmds {{{command.format('shot' * 30, it)}}}" for it in range(1_050_000))
     return script("\n".join(lines))
 
 
@@ -180,7 +181,7 @@ INPUTS = {
     "window": Input("A frame window of 10,000", lambda: window(10_000)),
     "launches": Input("Launches of nearly 4 MiB, on a blade with 64 slots", launches, slots=64),
     "iterate": Input("A script of 5,000,000 tasks by Iterate", lambda: script(iterate(5_000_000, FRAME))),
-    "literal": Input("A literal script of 250 MiB", literal),
+    "literal": Input("A literal script of 246 MiB", literal),
     "labels": Input(
         "1,000,000 commands with different options",
         lambda: script(iterate(10**6, "Task t -cmds {RemoteCmd true -id c$i -msg {frame $i}}")),
@@ -322,6 +323,8 @@ def live(given, verbose):
             life.restart()
         with stage("retry"):
             blades.answer(0)
+            if given.expansion:  # its task waits for those that it added, which a retry then detaches
+                ask("POST", f"{path}/kill", json={"tids": [1]})
             ask("POST", f"{path}/retry", json={"tids": [1]})
             ask("POST", f"{path}/retry", json={"tids": [1], "dependants": given.skips_dependants})
         with stage("delete"):

@@ -98,10 +98,16 @@ def test_a_retry_blocks_its_dependants_in_slices_and_none_starts_meanwhile(farm,
     assert job.counts[BLOCKED] == len(job.tasks.tids) - 1
 
 
-def test_scattered_dependants_are_released_and_what_lies_between_them_is_not(farm):
+@pytest.mark.parametrize("many_dependants", [10, 10**6])
+def test_scattered_dependants_are_released_and_what_lies_between_them_is_not(farm, monkeypatch, many_dependants):
+    monkeypatch.setattr("harrow_engine.graph.tasks.MANY_DEPENDANTS", many_dependants)
     job = farm.submit(script=script([task(1), task(2), *(task(tid, 2 - tid % 2) for tid in range(3, 2 * MANY + 3))]))
     farm.act(job, "skip", [1])
     assert farm.states(job)[2:] == ["ready", "blocked"] * MANY
+    farm.act(job, "skip", [2])
+    farm.act(job, "retry", [1, 3])
+    assert farm.states(job)[2:] == ["blocked", "ready"] * MANY
+    assert [job.tasks.needs_met(tid) for tid in (3, 4)] == [False, True]
 
 
 def expanded(farm):

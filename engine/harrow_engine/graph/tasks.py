@@ -5,7 +5,7 @@ Tasks 1 to n are derived from steps; any after those are listed nodes. Task 0 st
 
 import re
 from array import array
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from enum import IntEnum
 from itertools import chain, groupby
@@ -37,6 +37,7 @@ _WORDS = [state.name.lower() for state in State]
 _RUNS = [re.compile(re.escape(bytes([state])) + b"+") for state in State]
 TASKS_AT_ONCE = 2048  # few enough to deal with one by one between two looks at the clock
 WIDE_WINDOW = 4  # from here on, finding what else an unmet task holds up is quicker than asking each
+MANY_DEPENDANTS = 500_000  # the counts of more take too long to change one by one
 _UNMET = re.compile(b"[\x00-\x03]")
 
 
@@ -64,7 +65,8 @@ class Tasks:
         self._fragment_starts: list[int] = []
         self._added_by: list[int] = []  # for each fragment, the task that waits for its topmost nodes, or 0
         self._added: dict[int, list[int]] = {}  # the numbers of those fragments, by that task
-        self._node_unmet = array("I")
+        self._node_unmet = array("I")  # how many of its needs; see `_unmet_needs`
+        self._uncounted: dict[int, int] = {}  # for tasks with many dependants: the change that those counts lack
 
     @property
     def tids(self) -> range:
@@ -151,8 +153,11 @@ class Tasks:
                 return
             start, places, parent = self._node_dependants(tid)
             unmet, offset = self._node_unmet, start - self.first_node
-            for place in places:
-                unmet[offset + place] += change
+            if len(places) > MANY_DEPENDANTS:
+                self._uncounted[tid] = self._uncounted.get(tid, 0) + change
+            else:
+                for place in places:
+                    unmet[offset + place] += change
             if parent:
                 unmet[parent - self.first_node] += change
 
@@ -173,6 +178,15 @@ class Tasks:
         parent = self._added_by[number]
         return start, fragment.dependants[tid], parent if parent and fragment.parents[tid - start] < start else 0
 
+    def _unmet_needs(self, tids: range) -> Sequence[int]:
+        """Return how many needs of each of these nodes are not met."""
+        unmet = self._node_unmet[tids.start - self.first_node : tids.stop - self.first_node]
+        for need, change in self._uncounted.items():
+            start, places, _ = self._node_dependants(need)
+            for place in places[bisect_left(places, tids.start - start) : bisect_left(places, tids.stop - start)]:
+                unmet[start + place - tids.start] += change
+        return unmet
+
     def needs(self, tid: int) -> Iterator[range]:
         if (step := self.step(tid)) is None:
             starts, numbers = self._fragment_starts, self._added.get(tid, ())
@@ -192,7 +206,7 @@ class Tasks:
 
     def needs_met(self, tid: int) -> bool:
         if (step := self.step(tid)) is None:
-            return not tid or not self._node_unmet[tid - self.first_node]
+            return not tid or not self._unmet_needs(range(tid, tid + 1))[0]
         if step.scouts and tid not in step.scouts and self.held_by_scouts(step):
             return False
         return self._blocked_until(step, tid) == tid
@@ -270,7 +284,7 @@ class Tasks:
                 if not of_nodes:
                     yield run
                     continue
-                unmet = self._node_unmet[run.start - self.first_node : run.stop - self.first_node]
+                unmet = self._unmet_needs(run)
                 yield from (piece for waiting, piece in stretches_by(run, map(bool, unmet)) if not waiting)
             yield range(stop, stop)
 
