@@ -5,7 +5,6 @@ from contextlib import contextmanager
 from itertools import chain, pairwise
 
 from harrow_engine.farm.farm import HARROW, Farm
-from harrow_engine.graph.nodes import NO_COMMAND
 from harrow_engine.graph.tasks import ACTIVE, BLOCKED, DONE, ERROR, READY, TASKS_AT_ONCE, State
 from harrow_engine.state.job import Job
 from harrow_engine.timers import Slice
@@ -144,7 +143,7 @@ def alike(job: Job, stretch: range) -> list[range]:
         return _apart_from_histories(job, stretch)
     pieces: list[range] = []
     for kind, run in job.tasks.by_kind(stretch):
-        separate = kind == NO_COMMAND or job.memo.marks or job.memo.edits
+        separate = kind is None or (kind.follows and job.memo.marks) or job.memo.edits
         pieces += [range(tid, tid + 1) for tid in run] if separate else _apart_from_histories(job, run)
     return pieces
 

@@ -90,7 +90,7 @@ class Fragment:
     It stays packed as it is stored, with an index of arrays. Millions of tuples would stop the event loop for seconds
     whenever they were copied, collected or freed. Making one does all the work that grows with its size.
 
-    Commands of one *kind* ask the same of a blade, however else their options differ.
+    Commands of one *kind* ask the same of a blade, and all or none follow a mark, however else their options differ.
     """
 
     nodes: Sequence[Node]
@@ -187,7 +187,9 @@ class Fragment:
         known: dict[str, int] = {}
         kinds, firsts = array("i"), list[int]()
         for place, fields in enumerate(written):
-            kinds.append(known.setdefault(repr(list(map(fields.get, _REQUIRING))), len(known)))
+            kinds.append(
+                known.setdefault(repr([*map(fields.get, _REQUIRING), bool(fields.get("follows"))]), len(known))
+            )
             if len(known) > len(firsts):
                 firsts.append(place)
         if len(known) < len(kinds):

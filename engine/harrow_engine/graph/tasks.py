@@ -41,7 +41,7 @@ MANY_DEPENDANTS = 500_000  # the counts of more take too long to change one by o
 _UNMET = re.compile(b"[\x00-\x03]")
 
 
-def stretches_by(tids: range, keys: Iterable[object]) -> Iterator[tuple[object, range]]:
+def stretches_by(tids: range, keys: Iterable[int]) -> Iterator[tuple[int, range]]:
     """Cut `tids` wherever the key, of which there is one for each, changes."""
     start = tids.start
     for key, equal in groupby(keys):
@@ -107,12 +107,13 @@ class Tasks:
         """The list that a node's commands index."""
         return (self._locate(tid)[0] if tid else self.fragments[0]).options
 
-    def by_kind(self, tids: range) -> Iterator[tuple[object, range]]:
-        """Cut nodes wherever the kind of their first command changes, and yield each stretch after that kind."""
+    def by_kind(self, tids: range) -> Iterator[tuple[NodeOptions | None, range]]:
+        """Cut nodes wherever the kind of their first command changes. Those without commands have the kind None."""
         while tids:
             fragment, place = self._locate(tids.start)
             kinds = fragment.first_kinds[place : place + len(tids)]
-            yield from stretches_by(tids, kinds)
+            for kind, run in stretches_by(tids, kinds):
+                yield None if kind == NO_COMMAND else fragment.kinds[kind], run
             tids = tids[len(kinds) :]
 
     def title(self, tid: int) -> str:
