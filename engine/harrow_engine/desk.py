@@ -263,7 +263,9 @@ class Desk:
         raise NotFound("the job has been deleted")
 
     async def _check_policy(self, resource: Resource) -> None:
-        await asyncio.to_thread(self.farm.policy.check, resource)
+        if resource.kind == "Pool":  # its template may be large
+            await asyncio.to_thread(self.farm.policy.check, resource)
+        self.farm.policy.check(resource)
         holder = self.farm.policy.resource(resource.kind, subject(resource))
         if holder and holder.name != resource.name and not is_automatic(holder):
             raise Conflict(f"spec.path: Branch {holder.name} already describes {subject(resource)}; edit or delete it")
