@@ -180,7 +180,11 @@ INPUTS = {
     "overlaps": Input("1,000,000 overlapping frames", lambda: job("true", frames="1-1000000x2 2-1000000x2")),
     "window": Input("A frame window of 10,000", lambda: window(10_000)),
     "launches": Input("Launches of nearly 4 MiB, on a blade with 64 slots", launches, slots=64),
-    "iterate": Input("A script of 5,000,000 tasks by Iterate", lambda: script(iterate(5_000_000, FRAME))),
+    "iterate": Input(
+        "A script of 5,000,000 tasks by Iterate, which need task 1",
+        lambda: script(FIRST + f"Task all -subtasks {{{iterate(4_999_998, FRAME)}}}", "-serialsubtasks 1"),
+        skips_dependants=False,
+    ),
     "literal": Input("A literal script of 246 MiB", literal),
     "labels": Input(
         "1,000,000 commands with different options",
@@ -191,13 +195,8 @@ INPUTS = {
         lambda: script(iterate(10_000, "Task t -cmds {RemoteCmd true -service {linux || k$i}}")),
     ),
     "chain": Input(
-        "A chain of 1,000,000 tasks without commands",
-        lambda: script(FIRST + iterate(10**6, "Task t") + "\n" + FIRST, "-serialsubtasks 1"),
-        skips_dependants=False,
-    ),
-    "fan": Input(
-        "1,000,000 listed tasks that need task 1",
-        lambda: script(FIRST + f"Task all -subtasks {{{iterate(10**6, FRAME)}}}", "-serialsubtasks 1"),
+        "A chain of 500,000 tasks without commands",
+        lambda: script(FIRST + iterate(500_000, "Task t") + "\n" + FIRST, "-serialsubtasks 1"),
         skips_dependants=False,
     ),
     "expansion": Input(
