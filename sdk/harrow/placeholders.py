@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 
 _PLACEHOLDER = re.compile(r"\$\((FRAME|FRAME_START|FRAME_END|FRAME_STEP|FRAMES)(?::([0-9]{1,2}))?\)")
 
@@ -50,6 +51,11 @@ def substitute(text: str, variables: dict[str, str]) -> str:
     def value(found: re.Match[str]) -> str:
         if not found[2]:
             return variables[found[1]]
-        return ",".join(number.zfill(int(found[2])) for number in variables[found[1]].split(","))
+        return _padded(variables[found[1]], int(found[2]))
 
     return _PLACEHOLDER.sub(value, text)
+
+
+@lru_cache(maxsize=8)  # one task may name its thousands of frames many times
+def _padded(numbers: str, width: int) -> str:
+    return ",".join([number.zfill(width) for number in numbers.split(",")])

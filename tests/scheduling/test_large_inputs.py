@@ -183,6 +183,12 @@ def test_outputs_count_towards_a_launch_as_they_will_be_filled_in(farm, output):
         farm.submit(steps=[step(frames="1-10000", chunk=10_000, outputs=[output])])
 
 
+def test_a_log_quotes_only_the_start_of_a_very_long_command(farm):
+    job = farm.submit(steps=[step(frames="1-10002", chunk=10_000, command=["render", "$(FRAMES:6)"])])
+    quoted = [job.quoted_argv(tid, job.next_command(tid)) for tid in (1, 2)]
+    assert quoted == [["render $(FRAMES:6) ..."], ["render", "010001,010002"]]
+
+
 def test_a_job_may_have_only_so_many_wildcard_patterns(farm):
     farm.submit(steps=[step(str(number), service=f"'rack{number % 256}*'") for number in range(300)])
     for patterns in [f"rack{number}*" for number in range(257)], [f"{letter * 6000}*" for letter in "abc"]:

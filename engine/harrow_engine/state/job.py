@@ -6,7 +6,7 @@ from itertools import chain
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from harrow import resources
-from harrow.placeholders import for_each_frame, frame_variables, substitute
+from harrow.placeholders import filled_size, for_each_frame, frame_variables, substitute
 from harrow.resources.common import GROUP
 from harrow.resources.job import Execution, JobSpec, Phase, Step
 from harrow.service import all_of
@@ -26,6 +26,7 @@ Key = tuple[str, int, int]  # the job's UID, the tid, and the attempt
 
 LOCK_ANNOTATION = f"{GROUP}/locked-by"
 UNKNOWN_OWNER = "nobody"
+_QUOTED_BYTES = 2**16
 _KNOWN_OPTIONS = 2**15  # whose requirements a job remembers; a script's commands may each have their own
 _CLOSING = {"done": ("always", "done", "cleanup"), "error": ("always", "error"), "deleted": ("cleanup",)}
 
@@ -235,6 +236,15 @@ class Job(Contender):
             return command.options.outputs
         each = for_each_frame(command.options.outputs, frames)
         return list(dict.fromkeys(chain.from_iterable(zip(*each, strict=True))))
+
+    def quoted_argv(self, tid: int, command: Command) -> list[str]:
+        """The argv for a log. Of a very long one it is only the start, as written, since many tasks may end at once."""
+        step, text = self.tasks.step(tid), " ".join(command.argv)
+        frames = step.frames(tid) if step else None
+        if len(text) > _QUOTED_BYTES or (frames and filled_size(text, len(frames)) > _QUOTED_BYTES):
+            return [f"{text[:1000]} ..."]
+        variables = frames and frame_variables(frames, chunked=getattr(command.options, "chunk", 1) > 1)
+        return [substitute(word, variables) if variables else word for word in command.argv]
 
     def launch(self, tid: int, command: Command) -> tuple[list[str], dict[str, str]]:
         """The argv and the environment, with the task's frames filled in."""
