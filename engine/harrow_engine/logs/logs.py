@@ -175,7 +175,7 @@ def _footer(attempt: Attempt) -> bytes:
     if attempt.outcome != "succeeded":
         argv = attempt.command.argv
         with suppress(Exception):  # the job may have no usable task graph
-            argv = attempt.job.launch(attempt.tid, attempt.command)[0]
+            argv = attempt.job.quoted_argv(attempt.tid, attempt.command)
         reason = attempt.reason.replace("\n", " ")
         footer += f"[{when} {reason}, rc={code} {json.dumps(argv, ensure_ascii=False)}]\n"
     return f"{footer}====[{when} process complete, exit code: {code}]====\n".encode(errors="replace")
