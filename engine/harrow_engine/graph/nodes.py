@@ -84,6 +84,16 @@ class _Packed(Sequence[T]):
         return value
 
 
+class _Source:
+    """Bytes that are read through Python, so that other threads get a turn even within a node of millions of needs."""
+
+    def __init__(self, packed: bytes) -> None:
+        self._file = BytesIO(packed)
+
+    def read(self, size: int) -> bytes:
+        return self._file.read(size)
+
+
 class Fragment:
     """A whole script, or tasks that a running command added. Its tids go on from the job's highest.
 
@@ -126,7 +136,7 @@ class Fragment:
 
     @classmethod
     def unpack(cls, packed: bytes) -> Self:
-        reader = msgpack.Unpacker(BytesIO(packed), read_size=2**16, max_buffer_size=0, use_list=False)
+        reader = msgpack.Unpacker(_Source(packed), read_size=2**16, max_buffer_size=0, use_list=False)
 
         def read(offsets: "array[int]") -> Iterator[Any]:
             count = reader.read_array_header()
