@@ -8,6 +8,7 @@ import re
 import time
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 
 from harrow_engine.logs.attempt_log import HELD_BYTES, TAIL_BYTES, AttemptLog
@@ -167,11 +168,11 @@ def _header(attempt: Attempt) -> bytes:
         # Attempts are numbered across a task's commands, and each earlier command has taken one.
         earlier = attempt.command.cid - job.commands(attempt.tid)[0].cid
     what = f"/J{job.jid}/T{attempt.tid}/C{attempt.command.cid}.{max(1, attempt.number - earlier)}"
-    return f"====[{_local(attempt.started)} {what}/{who} ]====\n\n".encode(errors="replace")
+    return f"====[{_local(int(attempt.started))} {what}/{who} ]====\n\n".encode(errors="replace")
 
 
 def _footer(attempt: Attempt) -> bytes:
-    when, code, footer = _local(attempt.ended or 0), "none" if attempt.code is None else attempt.code, "\n"
+    when, code, footer = _local(int(attempt.ended or 0)), "none" if attempt.code is None else attempt.code, "\n"
     if attempt.outcome != "succeeded":
         argv = attempt.command.argv
         with suppress(Exception):  # the job may have no usable task graph
@@ -181,5 +182,6 @@ def _footer(attempt: Attempt) -> bytes:
     return f"{footer}====[{when} process complete, exit code: {code}]====\n".encode(errors="replace")
 
 
-def _local(seconds: float) -> str:
+@lru_cache(maxsize=1024)  # thousands of tasks can fail in one second
+def _local(seconds: int) -> str:
     return time.strftime("%Y/%m/%d %H:%M:%S", time.localtime(seconds))

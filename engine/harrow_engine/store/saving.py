@@ -4,6 +4,8 @@ import json
 from collections.abc import Iterator
 from functools import lru_cache
 
+from pydantic_core import to_json
+
 from harrow_engine.farm.changes import Changes
 from harrow_engine.farm.farm import Farm
 from harrow_engine.graph.tasks import STATES
@@ -75,7 +77,7 @@ def _job(job: Job, live: bool) -> Row:
 def _task(job: Job, tid: int, reason: str, now: float) -> Row:
     history = job.histories.get(tid)
     state = STATES[job.tasks.states[tid]].word
-    return job.jid, tid, state, reason, now, job.tasks.attempts[tid], history and json.dumps(vars(history))
+    return job.jid, tid, state, reason, now, job.tasks.attempts[tid], history and to_json(vars(history)).decode()
 
 
 @lru_cache(maxsize=1024)
