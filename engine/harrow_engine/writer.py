@@ -32,6 +32,7 @@ T = TypeVar("T")
 class Writer:
     def __init__(self, database: Database, logs: Logs) -> None:
         self._database, self._logs = database, logs
+        logs.confirm_lead = database.confirm_lead
         self._thread = ThreadPoolExecutor(1, "writer", _interrupt_nobody)
         self._latest: Future[Any] | None = None
         self.trouble = ""
@@ -51,7 +52,6 @@ class Writer:
         def write() -> dict[Owner, str]:
             began = time.perf_counter()
             try:
-                self._database.confirm_lead()
                 self._logs.write(writings)
                 return self._database.commit(batch)
             finally:

@@ -4,6 +4,7 @@ import signal
 
 import pytest
 
+from tests.production.scripted_blade import ScriptedBlade, output, result
 from tests.support import wait_until
 from tests.support.postgres import Postgres
 from tests.support.processes import Farm, job
@@ -39,6 +40,37 @@ def test_a_frozen_leader_is_deposed_and_exits_without_writing(pair):
     standby.kill_server()
     wait_until(standby.start().leads)
     assert standby.api.get("/jobs/1").json()["metadata"]["name"] == "new"
+
+
+FREEZING_AT_A_LOG = """
+    import os, signal, harrow_engine.logs.attempt_log as logs, harrow_engine.store.lease as lease
+    def frozen(*arguments, usual=logs.AttemptLog._open, **options):
+        print("freezing", flush=True)
+        os.kill(os.getpid(), signal.SIGSTOP)
+        return usual(*arguments, **options)
+    logs.AttemptLog._open = frozen
+    lease.Lease._keep = lambda self: None  # whose thread might otherwise be the first to wake
+    lease.LEASE_SECONDS, lease.RENEW_SECONDS = 3, 0.5
+"""
+
+
+def test_a_leader_that_froze_on_its_way_to_a_log_adds_nothing_to_it(start_farm, postgres, tmp_path, request):
+    arguments = "--database", postgres.new_database()
+    leader, standby = start_farm(*arguments, prelude=FREEZING_AT_A_LOG), Farm(tmp_path, *arguments)
+    request.addfinalizer(standby.close)
+    standby.data = leader.data
+    with ScriptedBlade(leader, "node1") as blade:
+        leader.submit(job("render"))
+        key = blade.hear("run")["key"]
+        blade.say(line := output(key, b"a line\n"))
+        leader.until(lambda: "freezing" in leader.output("server"))
+        wait_until(standby.start().leads, seconds=20)
+        with ScriptedBlade(standby, "node1", attempts=[(key, 1)]) as again:
+            again.say(line, result(key))
+            standby.wait(1)
+        leader.server.send_signal(signal.SIGCONT)
+        assert leader.server.wait() == 1
+    assert standby.log(1, 1).count("a line") == 1
 
 
 def test_a_leader_exits_when_the_database_restarts(start_farm, request):

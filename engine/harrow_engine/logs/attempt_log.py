@@ -7,6 +7,7 @@ file alone tells a new server where it stands, and what a blade sends twice is s
 
 import os
 import re
+from collections.abc import Callable
 from contextlib import suppress
 
 from harrow_engine.logs.volume import BLOCK_BYTES, NO_FILES, NO_ROOM, NoRoom, Room
@@ -24,8 +25,8 @@ _FOOTER = re.compile(rb"\n(\[[0-9/]+ [0-9:]+ .*\]\n)?====\[[0-9/]+ [0-9:]+ proce
 class AttemptLog:
     """For one thread at a time. Offsets count the attempt's output, and places count the file."""
 
-    def __init__(self, path: str, header: bytes, name: str, resumed: bool) -> None:
-        self.path, self.header, self._name = path, header, name
+    def __init__(self, path: str, header: bytes, name: str, resumed: bool, confirm_lead: Callable[[], None]) -> None:
+        self.path, self.header, self._name, self._confirm_lead = path, header, name, confirm_lead
         self.held = bytearray()  # the output just before `received` that is not in the file
         self.received = 0
         self.dropped = 0  # bytes, since the owner last cleared it
@@ -155,9 +156,10 @@ class AttemptLog:
             file = os.open(self.path, flags, 0o644)
         try:
             size = os.fstat(file).st_size
+            self._confirm_lead()  # or a server that was frozen would add its bytes after those of its successor
             room.files -= not size
             self._find_place(file, size)
-        except OSError:
+        except Exception:
             os.close(file)
             raise
         return file

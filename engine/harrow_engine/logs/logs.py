@@ -6,7 +6,7 @@ import json
 import os
 import re
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
@@ -36,6 +36,7 @@ class Logs:
         self.condition = Condition(Level.FINE, "", Room())  # `watch_logs` keeps it up to date
         self.pending: dict[Attempt, Writing] = {}
         self.dropped_bytes = 0
+        self.confirm_lead: Callable[[], None] = lambda: None  # the writer's, since the database cannot fence a file
         self._losses = Losses()
         self.losses = self._losses.to_record  # for the engine to put on each job's record
         self._running: dict[Attempt, AttemptLog] = {}
@@ -101,7 +102,9 @@ class Logs:
                 job = attempt.job
                 name = f"attempt {attempt.number} of J{job.jid}/T{attempt.tid}"
                 path = self.path(job.owner, job.jid, attempt.tid)
-                log = self._running[attempt] = AttemptLog(path, _header(attempt), name, resumed=attempt.adopted)
+                log = self._running[attempt] = AttemptLog(
+                    path, _header(attempt), name, attempt.adopted, self.confirm_lead
+                )
             writing = self.pending[attempt] = Writing(log)
         return writing
 
