@@ -154,6 +154,11 @@ class Desk:
             raise Conflict(f"the {action} was cut short: {self.jobs.hold(job).fault or 'the job was loaded again'}")
         return acting.count
 
+    async def open_to_change(self, job: Job) -> Job:
+        """Return a job with its tasks. One that is set aside is loaded again first."""
+        await self.intake.recovery.mend(job)
+        return await self.jobs.open(job)
+
     def check_may_change(self, job: Job, who: Principal) -> None:
         if job.owner != who.name and not who.wrangles:
             raise Forbidden(f"job {job.jid} is {job.owner}'s; only its owner, a wrangler or an admin may change it")

@@ -219,9 +219,13 @@ class Engine:
             faults.refused(farm, changes, owner, cause)
         for attempt in changes.attempts:
             attempt.stored = True
+        self.record_lost_output()
+
+    def record_lost_output(self) -> None:
+        """Put what the logs could not store into their jobs' events."""
         while self.logs.losses:
             attempt, what = self.logs.losses.popleft()
-            farm.record(attempt.job, HARROW, "lose output", what)
+            self.farm.record(attempt.job, HARROW, "lose output", what)
             self.wake()
 
     async def _send(self, changes: Changes) -> None:

@@ -58,8 +58,7 @@ class Intake:
         return job.resource if (job := self.farm.jobs_by_name.get(name)) else None
 
     async def store_script(self, script: Fragment) -> str:
-        name, now = uuid.uuid4().hex, self.farm.now()
-        packed = await asyncio.to_thread(script.pack)
+        name, now, packed = uuid.uuid4().hex, self.farm.now(), script.pack()
         await self.engine.write(
             lambda connection: connection.execute(insert(ScriptRow), {"name": name, "created": now, "fragment": packed})
         )

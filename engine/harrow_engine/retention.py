@@ -61,6 +61,11 @@ async def clean(desk: Desk) -> None:
     await engine.write(_delete_old_events, farm.now())
 
 
+def oldest_in_cluster(farm: Farm) -> float:
+    """Return the time up to which a submitted job must have ended for its Job to leave Kubernetes."""
+    return farm.now() - farm.settings.kubernetes.keep_finished_days * DAY
+
+
 def _oldest_kept(farm: Farm) -> dict[summary.Keeping, float]:
     days = farm.settings.storage.keep_finished_days
     by_age: tuple[summary.Keeping, ...] = ("job", "logs") if days is not None else ()

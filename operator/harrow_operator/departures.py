@@ -11,7 +11,7 @@ from math import inf
 from harrow.errors import HarrowError, Unavailable
 from harrow_engine.farm.farm import HARROW
 from harrow_engine.intake import Intake
-from harrow_engine.retention import DAY
+from harrow_engine.retention import oldest_in_cluster
 from harrow_engine.state.summary import SUBMITTED_ANNOTATION
 from harrow_engine.status import timestamp
 from harrow_engine.store.archive import in_groups
@@ -42,11 +42,11 @@ class Departures:
         if not (ended and SUBMITTED_ANNOTATION in metadata.get("annotations", {})):
             return False
         return self._is_old(datetime.fromisoformat(metadata["creationTimestamp"]).timestamp()) and (
-            ended <= timestamp(self.farm.now() - self.farm.settings.kubernetes.keep_finished_days * DAY)
+            ended <= timestamp(oldest_in_cluster(self.farm))
         )
 
     def _is_old(self, time: float) -> bool:
-        return time <= self.farm.now() - self.farm.settings.kubernetes.keep_finished_days * DAY
+        return time <= oldest_in_cluster(self.farm)
 
     async def _take_out(self, body: Body) -> bool:
         """Mark the job first, so that the deletion is not taken for a person's. Returns false in an outage."""

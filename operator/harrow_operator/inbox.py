@@ -12,7 +12,7 @@ from harrow_engine.farm import faults, jobs
 from harrow_engine.farm.changes import Changes
 from harrow_engine.intake import Intake
 from harrow_engine.policy import POLICY_KINDS, is_automatic
-from harrow_engine.retention import DAY
+from harrow_engine.retention import oldest_in_cluster
 from harrow_engine.state import summary
 from harrow_engine.state.job import Job
 from harrow_engine.store import archive
@@ -142,7 +142,7 @@ class Inbox:
 
     def _may_have_left(self, job: Job) -> bool:
         """A store that was restored from a backup does not know which Jobs Harrow has taken out since."""
-        old = job.submitted <= self.farm.now() - self.farm.settings.kubernetes.keep_finished_days * DAY
+        old = job.submitted <= oldest_in_cluster(self.farm)
         return old and job.ended is not None and summary.was_submitted(job) and not job.fault
 
     async def _accept(self, kind: str, body: Body) -> None:

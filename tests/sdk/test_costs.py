@@ -10,6 +10,7 @@ from harrow.caching import TextCache
 from harrow.errors import Invalid
 from harrow.frames import Chunks
 from harrow.resources import Branch, Job
+from tests.support import with_memory
 
 
 def job(*steps, **spec):
@@ -37,12 +38,7 @@ def test_each_frame_list_is_read_once_however_often_its_job_is_validated(monkeyp
 
 def test_a_list_of_single_frames_takes_a_few_words_for_each():
     text = " ".join(map(str, range(1000, 41_000, 2)))
-    tracemalloc.start()
-    try:
-        chunks = Chunks(text)
-        taken = tracemalloc.get_traced_memory()[0]
-    finally:
-        tracemalloc.stop()
+    chunks, taken = with_memory(lambda: Chunks(text))
     assert len(chunks) == 20_000
     assert taken < 50 * len(chunks)
 

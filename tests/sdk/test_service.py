@@ -1,11 +1,11 @@
 import random
-import tracemalloc
 from itertools import product
 
 import pytest
 
 from harrow.errors import Invalid
 from harrow.service import parse_service
+from tests.support import with_memory
 
 OPERATORS = [",", "||", "&&", "==", "!=", "<", "<=", ">", ">=", "+", "-", "*", "/"]
 
@@ -94,11 +94,6 @@ def test_could_hold_never_says_no_wrongly_and_is_exact_without_metrics():
 
 def test_a_parsed_expression_takes_a_few_bytes_for_each_character():
     text = "compact" + "||a&&b" * 1000
-    tracemalloc.start()
-    try:
-        service = parse_service(text)
-        taken = tracemalloc.get_traced_memory()[0]
-    finally:
-        tracemalloc.stop()
+    service, taken = with_memory(lambda: parse_service(text))
     assert service.atoms == {"compact", "a", "b"}
     assert taken < 10 * len(text)

@@ -2,6 +2,7 @@
 
 import os
 import time
+import tracemalloc
 
 import pytest
 
@@ -27,3 +28,12 @@ def unavailable(reason):
 def check_no_faults(request, farms):
     for farm in () if request.node.get_closest_marker("faulty") else farms:
         assert FAULT not in farm.output("server"), farm.output("server")
+
+
+def with_memory(make):
+    """Returns what `make` does, and the bytes that it leaves allocated."""
+    tracemalloc.start()
+    try:
+        return make(), tracemalloc.get_traced_memory()[0]
+    finally:
+        tracemalloc.stop()

@@ -25,9 +25,7 @@ async def watch_logs(engine: Engine) -> None:
         if not room.error and room.left > 0:
             logs.retry()
         logs.sum_up_losses()
-        while logs.losses:
-            attempt, what = logs.losses.popleft()
-            farm.record(attempt.job, HARROW, "lose output", what)
+        engine.record_lost_output()
         if farm.changes or logs.pending:
             engine.wake()
 

@@ -139,8 +139,7 @@ async def edit_commands(call: Call) -> Answer:
                 raise NotFound(f"job {job.jid} has no command {cid}")
         if job.spec.spooled:
             for tid, cid in await asyncio.to_thread(_with_tids, job.tasks, set(cids)):
-                await call.services.desk.intake.recovery.mend(job)
-                await call.services.jobs.open(job)
+                await call.services.desk.open_to_change(job)
                 call.services.engine.check_store()
                 with faults.boundary(call.farm, job, may_refuse=True):
                     _edit_listed(call, job, tid, cid, who, dict(fields), dict(attributes))

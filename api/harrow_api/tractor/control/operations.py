@@ -32,8 +32,7 @@ async def _act(call: Call, action: Action, done: str) -> Answer:
     """On the tasks that `tid` lists, or on those in the state that `tid` or `tsubset` names."""
     subset, chosen = call.given.get("tid") or call.given.get("tsubset", ""), []
     for job, who in await changeable(call):
-        await call.services.desk.intake.recovery.mend(job)
-        await call.services.jobs.open(job)
+        await call.services.desk.open_to_change(job)
         if subset not in _SUBSETS and "tsubset" in call.given and not call.given.get("tid"):
             raise Invalid(f"tsubset is error or active, not {subset[:40]!r}")
         named = [] if subset in _SUBSETS else call.numbers("tid")
@@ -72,8 +71,7 @@ async def interrupt(call: Call) -> Answer:
 async def restart(call: Call) -> Answer:
     allowed = await changeable(call)
     for job, who in allowed:
-        await call.services.desk.intake.recovery.mend(job)
-        await call.services.desk.act(await call.services.jobs.open(job), "restart", who, _begun(job))
+        await call.services.desk.act(await call.services.desk.open_to_change(job), "restart", who, _begun(job))
     return {"msg": f"{counted(len(allowed), 'job')} restarted"}
 
 
